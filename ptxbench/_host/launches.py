@@ -127,7 +127,7 @@ class Launch:
             gpu.refresh(variable)
         if profiling := gpu.options.profiling:
             with _ONE_AT_A_TIME:
-                add_profile(gpu, profiling, self.kernel, self._request(gpu), number)
+                add_profile(gpu, profiling, self, self._request(gpu), number)
             if profiling.only:
                 return
         if effect := gpu.effects.find(self, gpu.refresh):

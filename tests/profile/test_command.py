@@ -60,6 +60,18 @@ def test_ptx_for_another_chip_is_refused(cli, tmp_path):
     assert (done.returncode, "cannot run on the H100" in done.stderr) == (2, True), done.stderr
 
 
+def test_launches_of_one_shape_differ_by_their_numbers_and_not_their_arrays(cli, tmp_path):
+    program, saved = tmp_path / "main.cu", tmp_path / "profiles.json"
+    program.write_text(
+        "__global__ void fill(int* x, int apart) { x[apart * threadIdx.x] = 1; }\n"
+        "int main() { int* x; cudaMalloc(&x, 8192); fill<<<1, 32>>>(x + 8, 0);\n"
+        "for (int apart = 0; apart < 20; ++apart) fill<<<1, 32>>>(x, apart); }\n"
+    )
+    done = cli("run", "--arch", "H100", "--profile-only", "--profile-output", saved, program)
+    assert [row.store_sectors for row in load(saved)[0].rows] == [1, 4, 8, 12, 16, 20, 24, 28]
+    assert " ".join(done.stderr.split()).count("further ones get no profile") == 1
+
+
 @pytest.mark.parametrize(("flag", "status"), [("--profile", 0), ("--profile-only", 1)])
 def test_a_whole_program_is_profiled(cli, tmp_path, flag, status):
     """Its own check passes only if the launch ran, once."""
