@@ -87,7 +87,7 @@ def bench(
     for gpu, target in placed:
         warn_of_conditions(gpu, listener)
         with GpuMachine(gpu) as machine:
-            answer(target, machine, Chip(gpu.sms, *machine.memory()))
+            answer(target, machine, Chip(gpu.sms, *machine.memory(), gpu.max_shared_bytes))
     if all(row.verdict == "unsupported" for row in rows):
         raise MachineError(
             f"Nothing was timed: the {placed[0][0].name} has none of these instructions."

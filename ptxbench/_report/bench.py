@@ -14,7 +14,7 @@ _MAIN = re.compile(
     r"fma\.rn\.f(32|64|16x2)|mad\.lo\.s32|(ex2\.approx\.ftz|tanh\.approx|div\.rn)\.f32|"
     r"cvt\.rn\.(bf16x2|satfinite\.e(4m3|2m1)x2)\.f32|cvt\.rn\.f16x2\.e(4m3|2m1)x2|shfl.*bfly.*|redux.*add.*|"
     r".*, (2 blocks of 128|128 threads)|(ld|st)\.shared(::cluster)?\.v4\.b32(, another.*)?|"
-    r".*32-way.*|..matrix.*x4.*b16|"
+    r".*32-way.*|..matrix.*x4\.shared\.b16|atom\..*|start of a launch.*|"
     r"tcgen05\.(.*x32\.b32|cp.*256b|commit.*)"
 )
 _SIGNATURES = (
@@ -25,6 +25,8 @@ _SIGNATURES = (
     "STTM",
     "UCGA",
     "LDG",
+    "STG",
+    "ELECT",
     "SYNCS",
     "BAR",
     "FENCE",
@@ -88,7 +90,7 @@ def _table(rows: Sequence[BenchRow], gpu: str | None) -> Table:
             _figure(row.per_clk_sm, ".1f" if (row.per_clk_sm or 0) > 1 else ".3f") for row in rows
         ],
         "B/clk/SM": [_figure(row.bytes_per_clk_sm, ".1f") for row in rows],
-        "GB/s": [_figure(row.gb_per_s if row.group == "global" else None, ".0f") for row in rows],
+        "GB/s": [_figure(row.gb_per_s if row.is_bandwidth else None, ".0f") for row in rows],
         "machine code": [machine_code(row) for row in rows],
         "result": [] if gpu else [_outcome(row) for row in rows],
     }
@@ -118,7 +120,7 @@ def machine_code(row: BenchRow) -> str:
         return "refused"
     counts = {opcode: count for opcode, count in row.sass_counts.items() if count >= 0.2}
     mnemonics = list(dict.fromkeys(opcode.partition(".")[0] for opcode in counts))
-    if row.group in ("global", "sync", "tensor-memory"):  # the rest is addresses and waiting
+    if row.is_bandwidth or row.group in ("sync", "tensor-memory"):  # without addresses and waits
         return next(
             (name for main in _SIGNATURES for name in mnemonics if name.startswith(main)), ""
         )
@@ -181,7 +183,7 @@ def _answer(rows: Sequence[BenchRow], gpu: str | None) -> str:
     dram = [
         row.gb_per_s or 0
         for row in timed
-        if row.level == "dram" and row.verified and not row.message
+        if (row.group, row.level) == ("global", "dram") and row.verified and not row.message
     ]
     memory = f" DRAM is read at up to {max(dram):.0f} GB/s." if any(dram) else ""
     return (
@@ -203,7 +205,7 @@ def _in_words(row: BenchRow) -> str:
     )
     facts = [
         f"has a latency of {row.latency_cycles:.1f} cycles" if row.latency_cycles else None,
-        f"reads {row.gb_per_s:.0f} GB/s" if row.group == "global" and row.gb_per_s else None,
+        f"moves {row.gb_per_s:.0f} GB/s" if row.is_bandwidth and row.gb_per_s else None,
         f"runs at {rate} per clock per SM" if row.per_clk_sm else None,
     ]
     return f"{row.name} {' and '.join(filter(None, facts))}"

@@ -22,7 +22,7 @@ def named_figures(row: BenchRow) -> Iterator[tuple[str, str | None, Figure]]:
     """A row without figures stands for both, so that one that now fails is seen to."""
     rate = (
         Figure(row, "GB/s", row.gb_per_s)
-        if row.group == "global"
+        if row.is_bandwidth
         else Figure(row, "per clk/SM", row.per_clk_sm)
     )
     figures = {"latency": Figure(row, "cycles", row.latency_cycles), "rate": rate}
@@ -55,7 +55,7 @@ def judge_figures(
     assert old and new and before and after
     gain = before / after - 1 if row.unit == "cycles" else after / before - 1
     noise = 2 * math.hypot(old.row.noise or 0, new.row.noise or 0)
-    is_off_sm = new.row.group == "global"
+    is_off_sm = new.row.group == "launch" or new.row.is_bandwidth or ".global" in new.row.name
     allowed = (
         (CLOCK_TOLERANCE if is_off_sm else _ON_SM_TOLERANCE) if percent is None else percent / 100
     )

@@ -126,7 +126,9 @@ def memory_limit(product: Product | None, rows: Sequence[object] = ()) -> Limit 
     from_dram = [
         row.gb_per_s
         for row in rows
-        if isinstance(row, BenchRow) and row.level == "dram" and row.gb_per_s
+        if isinstance(row, BenchRow)
+        and (row.group, row.level) == ("global", "dram")
+        and row.gb_per_s
     ]
     if from_dram:
         return Limit(max(from_dram), "measured")

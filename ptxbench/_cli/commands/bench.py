@@ -6,7 +6,10 @@ import typer
 from .. import completion
 from ..options import Archs, Device, Emit, Format, Output
 
-_GROUPS = "arithmetic, conversion, warp, sync, shared, global or tensor-memory. Repeatable."
+_GROUPS = (
+    "arithmetic, conversion, warp, sync, shared, global, access, atomic, launch or tensor-memory. "
+    "Repeatable."
+)
 
 
 def bench(

@@ -1,7 +1,7 @@
 """Any instruction from registers to a register, in chains that feed it its own result."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,9 @@ from ..._base.arrays import Array
 from ..._facts.catalog import Instruction
 from ..._facts.catalog.operands import Register, with_registers
 from ..._facts.catalog.syntax import Words
-from ..contract import Assembled, Unchecked
-from ..launch import KernelFault, Machine
-from .repeated import Repeated, file_name, mismatch
+from ..contract import Assembled
+from ..launch import Machine
+from .repeated import Repeated, against_the_simulator, file_name
 
 _GUARDS = slice(6, 8)  # of a lane's inputs, as the template reads them
 _ONE = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F80_0000, "f64": 0x3FF0 << 48}
@@ -123,16 +123,5 @@ class Chain(Repeated):
         return inputs
 
     def check(self, code: Assembled, machine: Machine, model: Machine) -> str | None:
-        """One warp, bit for bit against the simulator, which was written from the ISA."""
-        program = replace(self.program(code), grid=(1, 1, 1), threads=32)
-        if machine == model:
-            raise Unchecked("the simulator would be checked against itself, so it was not run")
-        found = np.frombuffer(machine.run(program, 1).outputs[0], np.uint32)
-        if Words(self.instruction.opcode).matching("approx|full"):
-            raise Unchecked
-        try:
-            wanted = np.frombuffer(model.run(program, 1).outputs[0], np.uint32)
-        except KernelFault as gap:
-            raise Unchecked from gap
-        wrong = mismatch(found, wanted)
-        return wrong and f"the result is not the simulator's: {wrong}"
+        is_exact = not Words(self.instruction.opcode).matching("approx|full")
+        return against_the_simulator(self.program(code), machine, model, is_exact)

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 from ..contract import Workload
 
-GROUPS = ("arithmetic", "conversion", "warp", "sync", "shared", "global", "tensor-memory")
+GROUPS = (
+    *("arithmetic", "conversion", "warp", "sync", "shared", "global"),
+    *("access", "atomic", "launch", "tensor-memory"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,7 @@ class Chip:
     sms: int
     l2_bytes: int
     free_bytes: int
+    most_shared_bytes: int = 0  # of one block
 
     def level(self, working_set_bytes: int) -> str | None:
         """Between these, a level is left unsaid: a part of the set hits, and the rest misses."""

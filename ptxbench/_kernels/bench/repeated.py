@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..._base.arrays import Array
 from ..._base.templates import render
 from ..._base.text import counted
 from ..contract import CHECKED_PASSES, Assembled, CountedLoop, Unchecked, Workload
-from ..launch import ENTRY, Argument, Given, Machine, Program, require_finished
+from ..launch import ENTRY, Argument, Given, KernelFault, Machine, Program, require_finished
 
 DOUBLED = f"{ENTRY}_doubled"
 _ALIGNMENT = 1024
@@ -95,6 +95,24 @@ class Repeated(Workload):
                     after = counted(passes, "pass", "passes")
                     return f"wrong result after {after} in block {block}: {wrong}"
         return None
+
+
+def against_the_simulator(
+    program: Program, machine: Machine, model: Machine, is_exact: bool = True
+) -> str | None:
+    """One warp, bit for bit. The simulator was written from the ISA. Raises Unchecked."""
+    program = replace(program, grid=(1, 1, 1), threads=32)
+    if machine == model:
+        raise Unchecked("the simulator would be checked against itself, so it was not run")
+    found = np.frombuffer(machine.run(program, 1).outputs[0], np.uint32)
+    if not is_exact:
+        raise Unchecked
+    try:
+        wanted = np.frombuffer(model.run(program, 1).outputs[0], np.uint32)
+    except KernelFault as gap:
+        raise Unchecked from gap
+    wrong = mismatch(found, wanted)
+    return wrong and f"the result is not the simulator's: {wrong}"
 
 
 def mismatch(found: Array, wanted: Array) -> str | None:

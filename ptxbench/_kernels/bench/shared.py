@@ -41,6 +41,10 @@ class SharedAccess(Repeated):
         return "matrix" in self.instruction
 
     @property
+    def is_turned(self) -> bool:
+        return ".trans" in self.instruction
+
+    @property
     def registers(self) -> int:
         return Words(self.instruction).number("x#" if self.is_matrix else "v#")
 
@@ -48,7 +52,8 @@ class SharedAccess(Repeated):
     def machine_code(self) -> str:
         if self.is_matrix:
             count = f"\\.{self.registers}" if self.registers > 1 else ""
-            return f"{'ST' if self.is_store else 'LD'}SM.*88{count}$"
+            shape = "MT88" if self.is_turned else "M88"
+            return f"{'ST' if self.is_store else 'LD'}SM.*{shape}{count}$"
         width = f".*{32 * self.registers}" if self.registers > 1 else ""
         return f"{'STS' if self.is_store else 'LDS' if self.cluster == 1 else 'LD'}\\b{width}"
 
@@ -82,26 +87,36 @@ class SharedAccess(Repeated):
     def input(self, for_timing: bool) -> Array:
         image = np.zeros(self.shared_bytes // 4, np.uint32)
         if not self.is_store:
-            own, lane = self._offsets()[:32], np.arange(32)
-            # ldmatrix gives lane 4r + w word w of the row that lane r names.
-            read_at = own[lane // 4] + 4 * (lane % 4) if self.is_matrix else own
+            own = self._offsets()[:32]
             for tile in range(_TILES):
-                image[(tile * self._tile_bytes + read_at) // 4] = (
-                    own + (tile + 1) % _TILES * self._tile_bytes
-                )
+                places = tile * self._tile_bytes // 2 + self._halves(0)[:32]
+                following = own + (tile + 1) % _TILES * self._tile_bytes
+                image.view(np.uint16)[places] = _in_halves(following)
         return np.concatenate([image, self._after(0).reshape(-1).astype(np.uint32)])
 
     def wanted(self, repetitions: int) -> Array:
         if not self.is_store:
             return self._after(repetitions // self.chains)
         image = np.zeros(self.shared_bytes // 4, np.uint32)
-        thread, register = np.arange(self.threads)[:, None], np.arange(self.registers)
-        if self.is_matrix:
-            row = thread // 32 * 32 + 8 * register + thread % 32 // 4
-            image[self._offsets()[row] // 4 + thread % 4] = 4 * thread + register
-        else:
-            image[self._offsets()[thread] // 4 + register] = 4 * thread + register
+        for register in range(self.registers):
+            values = 4 * np.arange(self.threads) + register
+            image.view(np.uint16)[self._halves(register)] = _in_halves(values)
         return image
+
+    def _halves(self, register: int) -> Array:
+        """Where the two halves of each thread's register lie, in units of two bytes."""
+        thread, half = np.arange(self.threads)[:, None], np.arange(2)
+        if not self.is_matrix:
+            return np.asarray(self._offsets()[thread] // 2 + 2 * register + half)
+        # Lane 4r + w has elements 2w and 2w + 1 of the row that lane r names.
+        row, column = thread % 32 // 4, thread % 4 * 2 + half
+        if self.is_turned:
+            row, column = column, row
+        return np.asarray(self._offsets()[thread // 32 * 32 + 8 * register + row] // 2 + column)
+
+
+def _in_halves(words: Array) -> Array:
+    return words.astype(np.uint32).view(np.uint16).reshape(-1, 2)
 
 
 def shared_questions(target: Target) -> Iterator[Question]:
@@ -139,6 +154,7 @@ def shared_questions(target: Target) -> Iterator[Question]:
             matrix = f"{action}matrix.sync.aligned.m8n8.x{{}}.shared.b16"
             yield from (question(matrix.format(count)) for count in (1, 2, 4))
             yield question(matrix.format(4), conflict=8)  # 128-byte rows that are not swizzled
+            yield from (question(matrix.format(f"{count}.trans")) for count in (1, 2, 4))
     if target.number >= 90:
         for name in ("ld.shared::cluster.b32", "ld.shared::cluster.v4.b32"):
             yield question(name, cluster=2)

@@ -1,13 +1,14 @@
 """Barriers and fences: the cycles of one when no thread is late and no store is pending."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._facts.targets import Target
 from ..contract import Pace
 from .question import Question
 from .repeated import Repeated, file_name
 
+_ELECT = "elect.sync"
 _FENCES = {
     "fence.acq_rel.cta": 75,
     "fence.acq_rel.gpu": 75,
@@ -32,7 +33,7 @@ class Barrier(Repeated):
 
     @property
     def machine_code(self) -> str:
-        return ""
+        return "ELECT" if self.opcode == _ELECT else ""
 
     @property
     def shared_bytes(self) -> int:
@@ -57,6 +58,8 @@ def sync_questions(target: Target) -> Iterator[Question]:
             yield barrier_question(target, "mbarrier.arrive + try_wait", threads=threads)
         for arrive, cluster in (("arrive", 2), ("arrive.relaxed", 2)):
             yield barrier_question(target, f"barrier.cluster.{arrive} + wait", cluster=cluster)
+        remark = "it includes a store by the elected lane, or the assembler would merge them all"
+        yield replace(barrier_question(target, _ELECT, threads=32), remark=remark)
     yield from (
         barrier_question(target, name) for name, first in _FENCES.items() if target.number >= first
     )

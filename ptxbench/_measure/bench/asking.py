@@ -9,12 +9,15 @@ from ..._base.listener import Listener
 from ..._facts.catalog import Instruction, Mma, mma_of, parse_fragment, parse_pasted, read_opcode
 from ..._facts.catalog.syntax import Words
 from ..._facts.targets import Target
+from ..._kernels.bench.access import access_questions
+from ..._kernels.bench.atomic import atomic_question, atomic_questions, is_plain_atomic
 from ..._kernels.bench.chain import can_chain
 from ..._kernels.bench.chase import chase_questions
 from ..._kernels.bench.opcodes import OPCODES
 from ..._kernels.bench.question import GROUPS, Chip, Question
 from ..._kernels.bench.shared import shared_questions
 from ..._kernels.bench.snippet import Lines, Snippet, read_lines
+from ..._kernels.bench.starts import start_questions
 from ..._kernels.bench.stream import stream_questions
 from ..._kernels.bench.sync import barrier_question, sync_questions
 from ..._kernels.bench.tensor_memory import tensor_memory_questions
@@ -24,6 +27,7 @@ from .wiring import chain_questions
 _MOST_REPEATED_INSTRUCTIONS = 64  # of a user's body, in one pass
 _WARP_WIDE = ("shfl", "redux", "vote", "match", "movmatrix")
 _BARRIERS = ("fence", "membar", "bar.red", "bar.cta.sync", "barrier.sync", "barrier.cta.sync")
+_APART = {"cluster", "trans"}  # rows with these words answer only those who ask with them
 _WITH_EVERYTHING = Target(100, "a")
 
 
@@ -120,14 +124,20 @@ def _others(target: Target, chip: Chip | None) -> Iterator[Question]:
     yield from shared_questions(target)
     yield from chase_questions(target, chip)
     yield from stream_questions(target, chip)
+    yield from access_questions(target, chip)
+    yield from atomic_questions(target)
+    yield from start_questions(target, chip)
     yield from tensor_memory_questions(target)
 
 
 def _named_questions(instruction: Instruction, target: Target, chip: Chip | None) -> list[Question]:
     """The rows of the groups that have its words. Of a type, only the width matters to them."""
+    if is_plain_atomic(instruction):
+        usual = [q for q in atomic_questions(target) if q.instruction == instruction.opcode]
+        return usual or [atomic_question(target, instruction)]
     words = _meaning(instruction.opcode)
     rows = ((q, _meaning(q.instruction)) for q in _others(target, chip))
-    found = [q for q, own in rows if words <= own and ("cluster" in own) == ("cluster" in words)]
+    found = [q for q, own in rows if words <= own and not (own - words) & _APART]
     if not found and instruction.opcode.startswith(_BARRIERS):
         return (
             []
@@ -142,9 +152,11 @@ def _meaning(opcode: str) -> set[str]:
     words = Words(opcode.replace("::cta", "").replace(" + ", "."))
     if "bulk" in words:
         return {word.partition("::")[0] for word in words.all if word not in usual} - {"shared"}
+    bits = words.number("v#") * words.number("[bsuf]#")  # one b64 is a v2.b32 to the memory
     if "shared" in words and words.all[0] in ("ld", "st") and words.types:
-        bits = words.number("v#") * words.number("[bsuf]#")  # one b64 is a v2.b32 to the banks
         return {*words.matching("ld|st|shared.*"), f"{bits} bits"}
+    if words.all[0] == "st" and words.types:
+        return {*words.all, "global", f"{bits} bits"} - {*words.types, *words.matching(r"v\d")}
     return {f"b{word[1:]}" if word in words.types else word for word in words.all} - {*usual[:3]}
 
 

@@ -9,6 +9,7 @@ from ..._facts.targets import Target
 from ..._gpu.machine import GpuMachine
 from ..._kernels.bench.question import Chip, Question, size_in_words
 from ..._kernels.bench.repeated import DOUBLED, Repeated, file_name
+from ..._kernels.bench.starts import Starts
 from ..._kernels.contract import Pace, Unchecked, Workload
 from ..._kernels.launch import KernelFault, Machine
 from ..._results.rows.bench import BenchRow
@@ -17,6 +18,7 @@ from ..._toolchain.compilers import Compiled
 from ..building import Build, complaints
 from ..checking import check
 from ..timing import DISTURBED_NOISE, Effort, Timing, passes_for, time_program
+from .starts import timed_starts
 
 Builds = Mapping[Workload, Build[Workload]]
 _EFFORT = {
@@ -91,6 +93,8 @@ def _stray_moves(build: Build[Workload]) -> str | None:
 
 
 def _timed(row: BenchRow, question: Question, builds: Builds, machine: GpuMachine) -> BenchRow:
+    if isinstance(starts := question.latency, Starts):
+        return timed_starts(row, starts, builds[starts].code, machine)
     effort = _EFFORT[workloads_of(question)[0].pace]
     timings: list[Timing] = []
     if isinstance(question.latency, Repeated):

@@ -13,7 +13,9 @@ def bench_section(rows: Sequence[BenchRow]) -> dict[str, object]:
     sized = [
         row
         for row in rows
-        if (row.working_set_bytes or 0) > 0 and row.instruction.startswith("ld.global")
+        if (row.working_set_bytes or 0) > 0
+        and row.group == "global"
+        and "ld.global" in row.instruction
     ]
     charts = [
         _steps("Latency of a load, in cycles", sized, lambda row: row.latency_cycles, 0),

@@ -35,5 +35,10 @@ class BenchRow:
     device: int | None = None
 
     @property
+    def is_bandwidth(self) -> bool:
+        """Whether its rate is best told in GB/s."""
+        return self.group in ("global", "access")
+
+    @property
     def name(self) -> str:
         return f"{self.instruction}, {self.variant}" if self.variant else self.instruction

@@ -101,6 +101,9 @@ def test_a_load_is_answered_by_the_rows_of_its_group():
     assert [row.name for row in rows] == ["ld.shared.v4.b32", "ld.shared.v4.b32, 2-way conflict"]
 
 
+LDMATRIX = "ldmatrix.sync.aligned.m8n8.x2{}.shared.b16"
+
+
 @pytest.mark.parametrize(
     ("typed", "timed"),
     [
@@ -109,6 +112,11 @@ def test_a_load_is_answered_by_the_rows_of_its_group():
         ("barrier.sync", {"barrier.sync"}),
         ("st.shared.f64", {"st.shared.v2.b32"}),
         ("ld.shared.f32", {"ld.shared.b32"}),
+        ("st.global.f64", {"st.global.v2.b32"}),
+        ("elect.sync", {"elect.sync"}),
+        ("atom.shared.cas.b32", {"atom.shared.cas.b32"}),
+        ("red.global.add.v4.f32", {"red.global.add.v4.f32"}),
+        *((name, {name}) for name in (LDMATRIX.format(""), LDMATRIX.format(".trans"))),
     ],
 )
 def test_an_instruction_as_people_name_it(typed, timed):
@@ -120,7 +128,7 @@ def test_an_instruction_as_people_name_it(typed, timed):
     ("arguments", "words"),
     [
         (["--group", "share"], "Did you mean shared?"),
-        (["--instr", "atom.global.add.u32"], "give that to --ptx"),
+        (["--instr", "atom.global.exch.b128"], "give that to --ptx"),
         (["--instr", "gather4"], "not a whole opcode"),
         (["--ptx", "missing.ptx"], "Cannot read missing.ptx"),
     ],

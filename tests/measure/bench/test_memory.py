@@ -3,15 +3,20 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import ptxbench
 from ptxbench._facts.targets import Target
+from ptxbench._gpu.context import SustainedChunk
+from ptxbench._gpu.machine import GpuMachine
+from ptxbench._kernels.bench.access import access_questions
 from ptxbench._kernels.bench.chase import chase_questions
 from ptxbench._kernels.bench.question import Chip
 from ptxbench._kernels.bench.shared import shared_questions
 from ptxbench._kernels.bench.stream import stream_questions
 from ptxbench._kernels.bench.tensor_memory import tensor_memory_questions
+from ptxbench._kernels.launch import STAMP
 from ptxbench._measure.building import build_all
 from ptxbench._measure.checking import Simulator, check
 from tests import stand_in_gpu
@@ -24,6 +29,7 @@ QUESTIONS = {
         *shared_questions(THOR),
         *stream_questions(THOR, None),
         *chase_questions(THOR, None),
+        *access_questions(THOR, None),
         *tensor_memory_questions(THOR),
     )
 }
@@ -33,6 +39,9 @@ FAULTS = {
         r"\1 {%v1, %x0,",
     ),
     "st.shared.v2.b32 None": (r"\{%v0, %v1\}", "{%v1, %v0}"),
+    "ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 None": (r"x1\.trans", "x1"),
+    "st.global.v2.b32 None": (r"(st\.global\.v2\.b32 \S+ \{ \S+) %r\d+", r"\1 0"),
+    "ld.global.cg.b32 lanes 32 bytes apart": (r"(ld\.global\.cg\S+ \{.*\}, \[%rd\d+)", r"\1+4"),
     "ld.global.u64 chase": (r"%line, 17;", "%line, 19;"),
     "cp.async.bulk.tensor.2d 4 x 16 KiB": (r"(expect_tx\S+ _, \S+) %r\d+;", r"\1 8192;"),
     "tcgen05.ld.sync.aligned.16x256b.x2.b32 None": (r"16x256b\.x2", "16x128b.x4"),
@@ -82,12 +91,47 @@ def test_a_multicast_is_not_credited_with_more_than_memory_gave(monkeypatch):
     assert (row.bytes_per_clk_sm, row.gb_per_s) == (16, pytest.approx(16 * 132))
 
 
+def test_an_atomic_that_loses_an_update_gets_no_figure(monkeypatch):
+    def lose_one(program, outcome):
+        words = np.frombuffer(outcome.outputs[0], np.uint32).copy()
+        words[5] -= 1
+        return replace(outcome, outputs={0: words.tobytes()})
+
+    stand_in_gpu.install(monkeypatch, lambda program: 800)
+    (row,) = ptxbench.bench("atom.shared.add.u32")
+    assert (row.verified, row.latency_cycles) == (True, pytest.approx(100))
+    stand_in_gpu.install(monkeypatch, lambda program: 800, lose_one)
+    (row,) = ptxbench.bench("atom.shared.add.u32")
+    assert (row.verified, row.latency_cycles) == (False, None)
+
+
+def test_starts_are_timed_on_each_sms_own_clock(monkeypatch):
+    """Each SM's counter starts anywhere. A block lasts 40 cycles, and one starts every 300."""
+
+    def stamps_of(turns):
+        stamps = np.zeros((turns, 4), STAMP)
+        stamps["sm"] = np.arange(4)
+        stamps["start_cycle"] = 10**9 * stamps["sm"] + 300 * np.arange(turns)[:, None]
+        stamps["end_cycle"] = stamps["start_cycle"] + 40
+        return stamps
+
+    stand_in_gpu.install(monkeypatch, None)
+    launches = np.stack([stamps_of(256).reshape(-1)[::-1]] * 2)
+    monkeypatch.setattr(GpuMachine, "time", lambda *_: (launches, []))
+    monkeypatch.setattr(GpuMachine, "sustain", lambda *_: [SustainedChunk(stamps_of(9), 0)] * 2)
+    cycles = [row.latency_cycles for row in ptxbench.bench(group="launch")]
+    assert cycles == pytest.approx([260, 260, 260, 300, 300, 300], rel=0.005)
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("targets", "groups"),
     [
         ("100a 103a 110a 110f", ["tensor-memory"]),
-        *((target, ["sync", "shared", "global"]) for target in ("100a", "110a", "120a", "75")),
+        *(
+            (target, ["sync", "shared", "global", "access"])
+            for target in ("100a", "110a", "120a", "75")
+        ),
     ],
 )
 def test_every_kernel_passes_the_audit_and_the_simulator(targets, groups):

@@ -1,0 +1,140 @@
+"""Global stores, accesses whose lanes lie apart, and what one SM moves when it has L2 to itself."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._base.arrays import Array
+from ..._base.templates import render
+from ..._facts.catalog.syntax import Words
+from ..._facts.targets import Target
+from ..contract import Assembled, CountedLoop, Pace, Workload
+from ..launch import ENTRY, STAMP, Argument, Given, Machine, Program, Repeating
+from .question import Chip, Question, size_in_words
+from .repeated import file_name, mismatch
+
+ALONE = "one SM"
+_PASS_BYTES, _MOST_PIECES = 64 << 10, 8
+_PATTERN = np.random.default_rng(0).integers(0, 1 << 32, 65521, np.uint32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlobalAccess(Workload):
+    template = "bench/access.cu.j2"
+    pace = Pace.MEMORY
+
+    instruction: str
+    apart: int = 0  # bytes from one lane's address to the next one's, if there is a gap
+    threads: int = 1024
+    sms: int = 2
+    lap: int = 1  # passes until a block comes back to the same bytes
+
+    @property
+    def id(self) -> str:
+        return file_name(self.target, self.instruction, self.apart, f"{self.threads}threads")
+
+    @property
+    def is_store(self) -> bool:
+        return self.instruction.startswith("st")
+
+    @property
+    def words(self) -> int:
+        return Words(self.instruction).number("v#")
+
+    @property
+    def stride(self) -> int:
+        return self.apart or 4 * self.words
+
+    @property
+    def pieces(self) -> int:
+        """Accesses of each thread in a pass."""
+        return min(_MOST_PIECES, max(1, _PASS_BYTES // 1024 // self.stride))
+
+    @property
+    def work_per_pass(self) -> int:
+        return self.pieces * self.threads * 4 * self.words
+
+    @property
+    def working_set_bytes(self) -> int:
+        """With the gaps, since a cache keeps whole lines."""
+        return self.lap * self.sms * self.pieces * self.threads * self.stride
+
+    def source(self) -> str:
+        return render(self.template, kernel=self, entry=ENTRY)
+
+    def expected(self, probe: Mapping[str, int]) -> CountedLoop:
+        width = f".*{32 * self.words}" if self.words > 1 else ""
+        return CountedLoop(f"{'STG' if self.is_store else 'LDG'}{width}", self.pieces)
+
+    def timed(self, code: Assembled, data: str) -> Program:
+        buffer = Repeating(_PATTERN, self.working_set_bytes)
+        return self._program(code, buffer, Given.OUTPUT, Given.STAMPS, Given.PASSES)
+
+    def _program(self, code: Assembled, *arguments: Argument) -> Program:
+        return Program(
+            ptx=code.ptx,
+            cubin=code.cubin,
+            grid=(1, 1, 1) if self.sms == 1 else None,
+            threads=self.threads,
+            arguments=(*arguments, self.lap),
+            output_bytes=4 * self.threads,
+        )
+
+    def check(self, code: Assembled, machine: Machine, model: Machine) -> str | None:
+        """Two blocks, over a lap of two passes and into the next."""
+        small = replace(self, sms=2, lap=2)
+        buffer = np.resize(_PATTERN, small.working_set_bytes // 4)
+        sums = np.zeros(small.sms * self.threads, np.uint32)
+        stamps = np.zeros(small.sms * STAMP.itemsize, np.uint8)
+        for passes in (1, 3):
+            program = replace(small._program(code, buffer, sums, stamps, passes), grid=(2, 1, 1))
+            found = np.concatenate(machine.execute(program)[:2])
+            if wrong := mismatch(found, small._after(buffer, passes)):
+                return f"wrong result after {passes} passes: {wrong}"
+        return None
+
+    def _after(self, buffer: Array, passes: int) -> Array:
+        """The buffer, and then each thread's sum."""
+        buffer, sums = buffer.copy(), np.zeros((self.sms, self.threads), np.uint32)
+        cells = buffer.reshape(self.lap, self.sms, self.pieces, self.threads, -1)[..., : self.words]
+        for number in range(passes):
+            if self.is_store:
+                cells[number % self.lap] = np.arange(self.threads)[:, None] + number
+            else:
+                sums += cells[number % self.lap].sum(axis=(1, 3), dtype=np.uint32)
+        return np.concatenate([buffer, sums.reshape(-1)])
+
+
+def access_questions(target: Target, chip: Chip | None) -> Iterator[Question]:
+    def question(access: GlobalAccess, size: int, is_alone: bool = False) -> Question:
+        is_cached = ".ca." in access.instruction  # each SM then has a set of its own, in its L1
+        if chip:
+            access = replace(access, sms=1 if is_alone else chip.sms)
+            access = replace(access, lap=max(1, size // access.working_set_bytes))
+            size = access.working_set_bytes // (chip.sms if is_cached else 1)
+        parts = (
+            f"lanes {access.apart} bytes apart" if access.apart else ALONE if is_alone else None,
+            size_in_words(size) if chip else None,
+        )
+        return Question(
+            group="access",
+            instruction=access.instruction,
+            variant=", ".join(filter(None, parts)) or None,
+            throughput=access,
+            level=chip.level(size) if chip else None,
+            working_set_bytes=size if chip else None,
+        )
+
+    def of(instruction: str, apart: int = 0) -> GlobalAccess:
+        return GlobalAccess(target=target, instruction=instruction, apart=apart)
+
+    sizes = (chip.l2_bytes // 4, chip.largest(times_l2=8)) if chip else (0,)
+    yield from (question(of(f"st.global{width}.b32"), sizes[0]) for width in ("", ".v2"))
+    yield from (question(of("st.global.v4.b32"), size) for size in sizes)
+    for name in ("st.global.b32", "ld.global.cg.b32"):
+        yield from (question(of(name, apart), size) for apart in (32, 128) for size in sizes)
+    for apart in (128, 132):
+        yield question(replace(of("ld.global.ca.b32", apart), threads=224), 0)
+    for name in ("st.global.v4.b32", "ld.global.cg.v4.b32"):
+        yield question(of(name), sizes[0] // 2, is_alone=True)
