@@ -1,4 +1,4 @@
-"""Global stores, accesses whose lanes lie apart, and what one SM moves when it has L2 to itself."""
+"""Global stores, lanes that lie apart, loads by the bytes in flight, and one SM alone."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +15,8 @@ from .question import Chip, Question, size_in_words
 from .repeated import file_name, mismatch
 
 ALONE = "one SM"
-_PASS_BYTES, _MOST_PIECES = 64 << 10, 8
+_PASS_BYTES = 64 << 10
+_IN_FLIGHT = (32, 1), (512, 1), (1024, 1), (1024, 2), (1024, 4)  # threads, and loads of each
 _PATTERN = np.random.default_rng(0).integers(0, 1 << 32, 65521, np.uint32)
 
 
@@ -27,12 +28,14 @@ class GlobalAccess(Workload):
     instruction: str
     apart: int = 0  # bytes from one lane's address to the next one's, if there is a gap
     threads: int = 1024
+    most_pieces: int = 8
     sms: int = 2
     lap: int = 1  # passes until a block comes back to the same bytes
 
     @property
     def id(self) -> str:
-        return file_name(self.target, self.instruction, self.apart, f"{self.threads}threads")
+        shape = f"{self.threads}threads", f"{self.pieces}x"
+        return file_name(self.target, self.instruction, self.apart, *shape)
 
     @property
     def is_store(self) -> bool:
@@ -49,7 +52,7 @@ class GlobalAccess(Workload):
     @property
     def pieces(self) -> int:
         """Accesses of each thread in a pass."""
-        return min(_MOST_PIECES, max(1, _PASS_BYTES // 1024 // self.stride))
+        return min(self.most_pieces, max(1, _PASS_BYTES // 1024 // self.stride))
 
     @property
     def work_per_pass(self) -> int:
@@ -107,14 +110,14 @@ class GlobalAccess(Workload):
 
 
 def access_questions(target: Target, chip: Chip | None) -> Iterator[Question]:
-    def question(access: GlobalAccess, size: int, is_alone: bool = False) -> Question:
+    def question(access: GlobalAccess, size: int, how: str | None = None) -> Question:
         is_cached = ".ca." in access.instruction  # each SM then has a set of its own, in its L1
         if chip:
-            access = replace(access, sms=1 if is_alone else chip.sms)
+            access = replace(access, sms=1 if how == ALONE else chip.sms)
             access = replace(access, lap=max(1, size // access.working_set_bytes))
             size = access.working_set_bytes // (chip.sms if is_cached else 1)
         parts = (
-            f"lanes {access.apart} bytes apart" if access.apart else ALONE if is_alone else None,
+            f"lanes {access.apart} bytes apart" if access.apart else how,
             size_in_words(size) if chip else None,
         )
         return Question(
@@ -137,4 +140,8 @@ def access_questions(target: Target, chip: Chip | None) -> Iterator[Question]:
     for apart in (128, 132):
         yield question(replace(of("ld.global.ca.b32", apart), threads=224), 0)
     for name in ("st.global.v4.b32", "ld.global.cg.v4.b32"):
-        yield question(of(name), sizes[0] // 2, is_alone=True)
+        yield question(of(name), sizes[0] // 2, ALONE)
+    for size in sizes:
+        for threads, loads in _IN_FLIGHT:
+            access = replace(of("ld.global.cg.v4.b32"), threads=threads, most_pieces=loads)
+            yield question(access, size, f"{access.work_per_pass / 1024:g} KiB in flight")

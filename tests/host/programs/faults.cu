@@ -95,7 +95,7 @@ int main(int count, char** words) {
     for (int turn = 0; turn < 9; ++turn) fill<<<1, 64>>>(a, 1 + turn / 6), copy<<<1, 64>>>(b, a, 0), cudaMemset(a, 0, 256);
   } else {
     // On a GPU this shift reaches the next allocation.
-    copy<<<1, 64>>>(b, a, fault == "past" && !mended ? 128 : 0);
+    copy<<<1, 64>>>(b, fault == "null" ? nullptr : a, fault == "past" && !mended ? 128 : 0);
   }
   if (fault == "graph") {
     cudaGraph_t graph;

@@ -8,7 +8,7 @@ build() { nvcc -std=c++17 -O2 -arch=sm_90a "$here/$1.cu" -o "$work/$1" "${@:2}";
 (build libraries -lcublas && "$work/libraries" >"$out/libraries.txt") &
 python3 "$here/kernels.py" >"$out/kernels.txt" &
 build faults
-for case in {barrier,assertion,freed,past,unwritten,streams,graph,copy,dependent,repeats}" mended" assertion; do
+for case in {barrier,assertion,freed,past,unwritten,streams,graph,copy,dependent,hoisted,slices,scratch,repeats}" mended" null assertion; do
   echo "== $case"
   "$work/faults" $case 2>/dev/null
 done >"$out/faults.txt"
