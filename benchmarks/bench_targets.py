@@ -20,6 +20,7 @@ ON_THE_SM = {
     "ld.shared.v4.b32": ("bytes_per_clk_sm", 128, None),
     "ldmatrix.sync.aligned.m8n8.x4.shared.b16": ("bytes_per_clk_sm", 128, None),
 }
+OFF_THE_SM, LEAVING = ("global", "access", "launch"), ("cluster", ".gpu", ".global")
 FED_LIMIT = 4096
 Rows = list[dict[str, Any]]
 Check = tuple[bool, str]
@@ -49,7 +50,7 @@ def agreement(runs: list[Rows]) -> Iterator[Check]:
     """Of the rows that stay on the SM. A cluster's and the GPU's fences leave it."""
     values = defaultdict(list)
     for row in (row for rows in runs for row in rows):
-        leaves = row["group"] == "global" or any(w in row["id"] for w in ("cluster", ".gpu"))
+        leaves = row["group"] in OFF_THE_SM or any(w in row["id"] for w in LEAVING)
         for field in ("latency_cycles", "per_clk_sm"):
             if row[field] and not leaves:
                 values[row["id"], field].append(row[field])

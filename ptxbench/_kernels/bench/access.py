@@ -1,4 +1,4 @@
-"""Global stores, lanes that lie apart, loads by the bytes in flight, and one SM alone."""
+"""Global stores, lanes that lie apart, loads by the bytes in flight, and SMs alone or in step."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from ..launch import ENTRY, STAMP, Argument, Given, Machine, Program, Repeating
 from .question import Chip, Question, size_in_words
 from .repeated import file_name, mismatch
 
-ALONE = "one SM"
+ALONE, TOGETHER = "one SM", "all SMs on the same lines"
 _PASS_BYTES = 64 << 10
 _IN_FLIGHT = (32, 1), (512, 1), (1024, 1), (1024, 2), (1024, 4)  # threads, and loads of each
 _PATTERN = np.random.default_rng(0).integers(0, 1 << 32, 65521, np.uint32)
@@ -31,10 +31,11 @@ class GlobalAccess(Workload):
     most_pieces: int = 8
     sms: int = 2
     lap: int = 1  # passes until a block comes back to the same bytes
+    together: bool = False  # every block reads the same bytes
 
     @property
     def id(self) -> str:
-        shape = f"{self.threads}threads", f"{self.pieces}x"
+        shape = f"{self.threads}threads", f"{self.pieces}x", "together" * self.together
         return file_name(self.target, self.instruction, self.apart, *shape)
 
     @property
@@ -61,7 +62,11 @@ class GlobalAccess(Workload):
     @property
     def working_set_bytes(self) -> int:
         """With the gaps, since a cache keeps whole lines."""
-        return self.lap * self.sms * self.pieces * self.threads * self.stride
+        return self.lap * self._parts * self.pieces * self.threads * self.stride
+
+    @property
+    def _parts(self) -> int:
+        return 1 if self.together else self.sms
 
     def source(self) -> str:
         return render(self.template, kernel=self, entry=ENTRY)
@@ -100,7 +105,8 @@ class GlobalAccess(Workload):
     def _after(self, buffer: Array, passes: int) -> Array:
         """The buffer, and then each thread's sum."""
         buffer, sums = buffer.copy(), np.zeros((self.sms, self.threads), np.uint32)
-        cells = buffer.reshape(self.lap, self.sms, self.pieces, self.threads, -1)[..., : self.words]
+        shape = self.lap, self._parts, self.pieces, self.threads, -1
+        cells = buffer.reshape(shape)[..., : self.words]
         for number in range(passes):
             if self.is_store:
                 cells[number % self.lap] = np.arange(self.threads)[:, None] + number
@@ -141,6 +147,7 @@ def access_questions(target: Target, chip: Chip | None) -> Iterator[Question]:
         yield question(replace(of("ld.global.ca.b32", apart), threads=224), 0)
     for name in ("st.global.v4.b32", "ld.global.cg.v4.b32"):
         yield question(of(name), sizes[0] // 2, ALONE)
+    yield question(replace(of("ld.global.cg.v4.b32"), together=True), sizes[0] // 2, TOGETHER)
     for size in sizes:
         for threads, loads in _IN_FLIGHT:
             access = replace(of("ld.global.cg.v4.b32"), threads=threads, most_pieces=loads)
