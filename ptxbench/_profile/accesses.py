@@ -20,6 +20,7 @@ from .traffic import Traffic
 
 Counts = Counter[tuple[int, str]]
 _PATTERNS_KEPT = 1 << 13
+_TAGS = 4  # Lines that L1 looks up in a cycle.
 _PAST_L1 = frozenset(("cg", "cv", "L1::no_allocate"))
 
 
@@ -44,6 +45,7 @@ class _GlobalPattern(NamedTuple):
     wanted: Array  # and its place among `distinct`.
     needed: list[int]  # These are for each warp.
     ideal: list[int]
+    lines: list[int]
     wavefronts: list[int]
     ideal_wavefronts: list[int]
     turns: list[int]
@@ -110,12 +112,16 @@ class Accesses:
         if cached:
             sectors = np.bincount(pattern.first_users[missing], minlength=count).tolist()
             late = np.bincount(pattern.users[missing[pattern.wanted]], minlength=count).tolist()
-        self._traffic.count(stream, sum(sectors))
+        lines = [a * b / c for a, b, c in zip(sectors, pattern.lines, pattern.needed, strict=True)]
+        self._traffic.count(stream, sum(sectors), sum(lines), sum(pattern.ideal))
+        if name == "atomic_sectors":
+            stream.note_atomics(pattern.distinct[pattern.wanted] + start // SECTOR)
         work = event.route.ends if isinstance(event.route.ends, Work) else None
         turns = pattern.turns if is_atomic else [int(name == "atomic_sectors")] * count
-        each = pattern.wavefronts, pattern.ideal_wavefronts, sectors, pattern.ideal, late, turns
+        in_l1, is_float = (pattern.wavefronts, pattern.ideal_wavefronts), _is_float(instruction)
+        each = *in_l1, sectors, lines, pattern.ideal, late, turns
         return [
-            (warp, Global._make((line, stream.number, *figures, work)))
+            (warp, Global._make((line, stream.number, *figures, is_float, work)))
             for warp, figures in zip(pattern.warps, zip(*each, strict=True), strict=True)
         ]
 
@@ -128,8 +134,11 @@ def _key(event: Access, offsets: Array) -> tuple[object, ...]:
 def _is_atomic(instruction: Instruction, forms: Sequence[SassInstruction]) -> bool:
     """With an operation for each lane. The assembler may have one lane act for its warp."""
     is_for_the_warp = "POPC" in forms[0].opcode or (forms[0].guard and not instruction.guard)
-    integer = not any(word.startswith(("f", "bf")) for word in instruction.words)
-    return instruction.name in ("atom", "red") and not (integer and is_for_the_warp)
+    return instruction.name in ("atom", "red") and (_is_float(instruction) or not is_for_the_warp)
+
+
+def _is_float(instruction: Instruction) -> bool:
+    return any(word.startswith(("f", "bf")) for word in instruction.words)
 
 
 def _requests(
@@ -175,6 +184,8 @@ def _global_pattern(warps: list[int], requests: Array, size: int) -> _GlobalPatt
         totals: list[int] = figures.reshape(len(warps), -1).sum(axis=1).tolist()
         return totals
 
-    wavefronts = np.maximum(found.lines, returned)
-    figures = found.needed, found.ideal, wavefronts, fewest, found.most_on_one_address
+    # L1 keeps its data in the banks of shared memory.
+    in_banks = coalescing.wavefronts(flat, min(size, 16), reads=False).needed
+    wavefronts = np.maximum.reduce([in_banks, -(-found.lines // _TAGS), returned])
+    figures = found.needed, found.ideal, found.lines, wavefronts, fewest, found.most_on_one_address
     return _GlobalPattern(warps, distinct, users[first], users, wanted, *map(by_warp, figures))

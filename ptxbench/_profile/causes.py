@@ -26,6 +26,7 @@ class Cause(str, Enum):
     MMA_LATENCY = "mma-latency"
     DEPENDENCY = "dependency"
     BARRIER = "barrier"
+    LAUNCH = "launch"  # Of the grid and of each block. It belongs to no line.
 
 
 class Unit(IntEnum):

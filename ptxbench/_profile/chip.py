@@ -34,7 +34,17 @@ class Constants:
     dram_latency: float
     l2_bytes: float
     merged_l2_bytes: float
+    l2_request_cost: float
+    l2_store_cost: float
+    l2_partial_store_cost: float
+    l2_store_request_cost: float
+    l2_spread: float
+    l2_queue_cycles: float
+    dram_spread: float
+    dram_queue_cycles: float
     dram_share: float
+    dram_store_share: float
+    dram_copy_share: float
     tma_l2_latency: float
     tma_l2_cycles_per_kib: float
     tma_dram_latency: float
@@ -45,11 +55,17 @@ class Constants:
     fence_latency: float
     mma_share: float
     sparse_mma_share: float
-    port_bytes: float
+    port_in_bytes: float
+    port_out_bytes: float
+    launch_cycles: float
+    block_turnaround: float
+    block_interval: float
     tma_lines: float
     queue_cycles: float
     store_backlog: float
     atomic_cycles: float
+    float_atomic_cycles: float
+    atomic_sector_cycles: float
     async_mma_latency: float
     tensor_memory_latency: float
     tensor_memory_bytes: float
@@ -68,7 +84,7 @@ class Chip:
     @classmethod
     def of(cls, gpu: GpuModel, measured: Mapping[str, float], sms: int | None = None) -> "Chip":
         """`measured` has the constants that the user's own results give."""
-        if not (timing := timing_of(gpu.capability)):
+        if not (timing := timing_of(gpu.capability, gpu.with_figures.name)):
             raise UsageError(f"There is no timing model for {gpu}. It covers sm_80 to sm_121.")
         product = gpu.with_figures
         rated = product.rated_mhz or timing.borrowed["mhz"]
@@ -80,7 +96,7 @@ class Chip:
         figures = {**timing.borrowed, **clocks, **timing.own, **measured}
         # A measured rate may pass one that is only borrowed.
         figures["merged_l2_bytes"] = max(figures["merged_l2_bytes"], figures["l2_bytes"])
-        figures["port_bytes"] = max(figures["port_bytes"], figures["merged_l2_bytes"])
+        figures["port_in_bytes"] = max(figures["port_in_bytes"], figures["merged_l2_bytes"])
         source = timing.source
         if measured:
             source = f"your results for {len(measured)} constants, and for the rest {source}"
@@ -91,10 +107,6 @@ class Chip:
     @property
     def capability(self) -> int:
         return self.product.capability
-
-    @property
-    def dram_gb_per_s(self) -> float:
-        return (self.product.memory_gb_per_s or 0) * self.constants.dram_share
 
     def tensor_rate(self, kind: str, *, sparse: bool, accumulator: str) -> int:
         """Operations in a cycle on one SM. A kind with no known limit takes FP16's, by its bits."""

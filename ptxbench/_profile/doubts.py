@@ -8,7 +8,6 @@ from .estimate import Estimate, Timing
 from .sampling import Sample
 
 _NOTICEABLE, _MOSTLY = 0.1, 0.9
-_SHORT_CYCLES = 5000
 
 
 def doubts(chip: Chip, sample: Sample, timing: Timing, estimate: Estimate | None) -> Iterator[str]:
@@ -23,11 +22,6 @@ def doubts(chip: Chip, sample: Sample, timing: Timing, estimate: Estimate | None
         return
     if not estimate:
         yield "The model could not put this kernel's waits in order. Please report that."
-    elif max(estimate.busy.values()) < _MOSTLY and timing.life(estimate) < _SHORT_CYCLES:
-        yield (
-            f"A block lasts only about {timing.life(estimate):,.0f} cycles, and the model "
-            "leaves out the time to start one. So the estimate may be far too low."
-        )
     if estimate and estimate.replayed < _MOSTLY:
         yield (
             f"Only the first {estimate.replayed:.0%} of a block was replayed. The rest is taken to "
@@ -45,5 +39,3 @@ def doubts(chip: Chip, sample: Sample, timing: Timing, estimate: Estimate | None
         )
     if sample.waits_for_others:
         yield "Blocks wait for each other through global memory, and the estimate leaves that out."
-    if any(name == "atomic_sectors" for trace in sample.traces for _, name in trace.counts):
-        yield "The cost of atomics in global memory is assumed, and no microbenchmark backs it."

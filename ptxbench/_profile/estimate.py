@@ -6,16 +6,15 @@ from math import ceil
 
 from .causes import SCHEDULERS, Cause, Unit
 from .chip import Chip
-from .coalescing import SECTOR
+from .far_memory import passages
 from .replay import Paths, Replay
 from .sampling import Sample
 from .timeline import Timeline
-from .traffic import Reuse
-from .units import Change, Moment, Passage, Sm, Surroundings
+from .units import Change, Moment, Sm, Surroundings
 
 STEPS, QUICK_STEPS = 250_000, 100_000  # That a replay may take.
 _MOST_WAVES = 6
-_SHARED_BY = 1.5  # Lines with more readers than this count as read at one time.
+_COLD_TRIPS = 4  # To DRAM: for the code, the parameters, the page table and the last store.
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,6 @@ class Timing:
         """That are at work, on average."""
         return self._sample.clusters * self.size / (self.turns * self._chip.sms)
 
-    def life(self, estimate: Estimate) -> float:
-        """Of a block, in cycles."""
-        return estimate.cycles * self.resident / self.turns
-
     def clock(self) -> float:
         """In MHz. Any tensor work holds it to the rated clock, and much of it draws it lower."""
         chip, constants = self._chip, self._chip.constants
@@ -71,10 +66,10 @@ class Timing:
         numbers = self.numbers(budget)
         at_work = self._chip.sms * (1 if change.evenly else self.share_of_sms)
         scale = self.share_of_sms if change.evenly else 1
-        passages = [self._passage(reuse, mhz, at_work) for reuse in self._sample.reuse]
-        world = Surroundings(
-            self._chip.constants, passages, change, [Sm() for _ in range(self.size)]
-        )
+        at_once = min(self._sample.clusters, self.places * self.resident)
+        streams = self._sample.reuse
+        own = passages(self._chip, streams, mhz, at_work, at_once, self.turns / self.resident)
+        world = Surroundings(self._chip.constants, own, change, [Sm() for _ in range(self.size)])
         replay = Replay(world, [self._paths[n] for n in numbers], self.resident, shown)
         steps = sum(self._steps[number] for number in numbers)
         if steps > 1.5 * budget and not replay.run(budget / 2):
@@ -91,8 +86,8 @@ class Timing:
             return None
         ends, first = sorted(end[0] for end in replay.ends), self.resident
         each = ends[-1] / len(ends)
-        if len(ends) >= 3 * first:  # The first wave is unlike the later ones.
-            each = (ends[-1] - ends[first - 1]) / (len(ends) - first)
+        if len(ends) >= 3 * first:  # The first and the last wave are unlike the others.
+            each = (ends[-1 - first] - ends[first - 1]) / (len(ends) - 2 * first)
         cycles = replay.last[0] + (self.turns - len(ends)) * each
         return _estimate(scale * cycles, replay.last, world)
 
@@ -114,31 +109,13 @@ class Timing:
             for n in wanted
         ]
 
-    def _passage(self, reuse: Reuse, mhz: float, at_work: float) -> Passage:
-        chip, constants = self._chip, self._chip.constants
-
-        def cycles_for_a_sector(gb_per_s: float) -> float:
-            return SECTOR * at_work * mhz / (1000 * gb_per_s) if gb_per_s else 0
-
-        is_merged = reuse.sharers > _SHARED_BY and not reuse.writes
-        l2_bytes = constants.merged_l2_bytes if is_merged else constants.l2_bytes
-        from_dram = min(1, reuse.distinct / reuse.through_l2) * reuse.foreign
-        if reuse.writes:  # What is written last stays in L2.
-            written = SECTOR * sum(each.distinct for each in self._sample.reuse if each.writes)
-            from_dram *= max(0, 1 - constants.l2_mib * 2**20 / 2 / written)
-        return Passage(
-            reuse.writes,
-            cycles_for_a_sector(l2_bytes * chip.sms * constants.mhz / 1000),
-            cycles_for_a_sector(chip.dram_gb_per_s),
-            from_dram,
-            constants.atomic_cycles * at_work / min(reuse.distinct, chip.sms),
-            max(from_dram, reuse.foreign * self.resident / self.turns),
-        )
-
 
 def _estimate(cycles: float, last: Moment, world: Surroundings) -> Estimate:
     path, moment = defaultdict[tuple[int, Cause], float](float), last
-    length = max(1.0, last[0])
+    starting = world.constants.launch_cycles + _COLD_TRIPS * world.constants.dram_latency
+    path[0, Cause.LAUNCH] = starting / (cycles + starting)
+    length = max(1.0, last[0]) * (cycles + starting) / max(1.0, cycles)
+    cycles += starting
     while earlier := moment[1]:
         path[moment[2], moment[3]] += (moment[0] - earlier[0]) / length
         moment = earlier

@@ -92,7 +92,8 @@ def line_profiles(
             counts[sources.place(line)][name] += count * sample.weights[trace.number]
     shares: dict[int, dict[Cause, float]] = defaultdict(lambda: defaultdict(float))
     for (line, cause), share in (path or {}).items():
-        shares[sources.place(line)][cause] += share
+        if cause is not Cause.LAUNCH:
+            shares[sources.place(line)][cause] += share
     worst = sorted(sample.collisions.items(), key=lambda item: len(item[1].lanes))
     collisions = {sources.place(line): collision for line, collision in worst}
     return [

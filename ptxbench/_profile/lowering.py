@@ -31,6 +31,7 @@ class Ending(NamedTuple):
     line: int
     demand: Demand
     writes: int | None
+    reads: int | None
     stall: int  # Its latency runs during these cycles too.
     actions: tuple[int, ...]  # Their places in the stretch.
     share: float  # Of an access that takes several instructions.
@@ -76,19 +77,19 @@ class Lowering:
                 yield _step(group, None)
                 group = []
             demand, (own, share) = demand_of(each.instruction, self._chip), placed[index]
+            if each.instruction.mnemonic in ACCESSES and not own:  # No lane takes part.
+                demand = Demand(Unit.LOAD_STORE, 1, Cause.SHARED, demand.latency)
             group.append((each, demand))
-            writes = each.slot.writes
+            stall, writes, reads = each.slot.stall, each.slot.writes, each.slot.reads
             holds_the_warp = demand.cycles and demand.unit in (None, Unit.LOAD_STORE)
             if own or holds_the_warp or writes is not None:
-                yield _step(
-                    group, Ending(each.line, demand, writes, each.slot.stall, tuple(own), share)
-                )
+                yield _step(group, Ending(each.line, demand, writes, reads, stall, (*own,), share))
                 group = []
         if group:
             yield _step(group, None)
         if rest := placed[len(issued)][0]:
             nothing, line = Demand(None, 0, Cause.DEPENDENCY, 0), actions[rest[0]].line
-            yield Step((), 0, 0, (), line, Ending(line, nothing, None, 0, tuple(rest), 1))
+            yield Step((), 0, 0, (), line, Ending(line, nothing, None, None, 0, tuple(rest), 1))
 
 
 def _step(group: Sequence[tuple[Issued, Demand]], ending: Ending | None) -> Step:

@@ -1,14 +1,19 @@
 """Which row of bench or peak gives each constant of the timing model."""
 
+import re
 from collections.abc import Iterator, Sequence
 from statistics import median
 
 from .._facts.hardware import Product
 from .._results.rows.bench import BenchRow
 from .._results.rows.kernels import PeakRow
+from .coalescing import LINE, SECTOR
+from .far_memory import CROWDING, LINES_OF_A_WARP, SLOWEST_OF_A_WARP
 
 _NEARLY_ALL = 0.9
-_TMA = "cp.async.bulk.tensor.2d"
+_TMA, _LOAD, _STORE = "cp.async.bulk.tensor.2d", "ld.global.cg.v4.b32", "st.global.v4.b32"
+_BYTES = "bytes_per_clk_sm"
+_WORKING_SET = re.compile(r"[\d.]+ [KM]iB$")
 # The instruction, how its variant starts, the level of memory, and the field.
 _ROWS: dict[str, tuple[str, str, str | None, str]] = {
     "mhz": ("ld.global.u64", "chase", "l2", "sm_mhz"),
@@ -21,14 +26,16 @@ _ROWS: dict[str, tuple[str, str, str | None, str]] = {
     "special_latency": ("ex2.approx.ftz.f32", "", None, "latency_cycles"),
     "shuffle_latency": ("shfl.sync.bfly.b32", "", None, "latency_cycles"),
     "shared_latency": ("ld.shared.b32", "", "shared", "latency_cycles"),
-    "shared_bytes": ("ld.shared.v4.b32", "", "shared", "bytes_per_clk_sm"),
+    "shared_bytes": ("ld.shared.v4.b32", "", "shared", _BYTES),
     "remote_latency": ("ld.shared::cluster.b32", "another", "shared", "latency_cycles"),
-    "remote_bytes": ("ld.shared::cluster.v4.b32", "another", "shared", "bytes_per_clk_sm"),
+    "remote_bytes": ("ld.shared::cluster.v4.b32", "another", "shared", _BYTES),
     "l1_latency": ("ld.global.u64", "chase", "l1", "latency_cycles"),
     "l2_latency": ("ld.global.u64", "chase", "l2", "latency_cycles"),
     "dram_latency": ("ld.global.u64", "chase", "dram", "latency_cycles"),
-    "l2_bytes": ("cp.async.bulk", "4 x", "l2", "bytes_per_clk_sm"),
-    "merged_l2_bytes": (f"{_TMA}.multicast", "4 x", "l2", "bytes_per_clk_sm"),
+    "l2_bytes": ("cp.async.bulk", "4 x", "l2", _BYTES),
+    "merged_l2_bytes": (_LOAD, "all SMs", "l2", _BYTES),
+    "port_in_bytes": (_LOAD, "one SM", "l2", _BYTES),
+    "port_out_bytes": (_STORE, "one SM", "l2", _BYTES),
     "barrier_latency": ("bar.sync", "32 threads", None, "latency_cycles"),
     "mbarrier_latency": ("mbarrier.arrive + try_wait", "32 threads", None, "latency_cycles"),
     "cluster_barrier_latency": (
@@ -38,6 +45,25 @@ _ROWS: dict[str, tuple[str, str, str | None, str]] = {
         "latency_cycles",
     ),
     "fence_latency": ("fence.acq_rel.gpu", "128", None, "latency_cycles"),
+    "launch_cycles": ("start of a launch", "in a graph", None, "latency_cycles"),
+    "block_turnaround": ("start of a block", "after one", None, "latency_cycles"),
+    "block_interval": ("start of a block", "beside", None, "latency_cycles"),
+}
+_DRAM_SHARES = {
+    "dram_share": (_LOAD, ""),
+    "dram_store_share": (_STORE, ""),
+    "dram_copy_share": ("cuMemcpyDtoD", "reads and writes"),
+}
+_COSTS_IN_L2 = {  # With the bytes that one sector or one request moves.
+    "l2_request_cost": ("ld.global.cg.b32", "lanes 128", 4),
+    "l2_store_cost": (_STORE, "", SECTOR),
+    "l2_partial_store_cost": ("st.global.b32", "lanes 32", 4),
+    "l2_store_request_cost": ("st.global.b32", "lanes 128", 4),
+}
+_ATOMICS = {  # With the lanes that one turn serves.
+    "atomic_cycles": ("red.global.add.u32", "all on one address", 1),
+    "float_atomic_cycles": ("red.global.add.f32", "all on one address", 1),
+    "atomic_sector_cycles": ("red.global.add.u32", "all in one line", SECTOR // 4),
 }
 
 
@@ -47,29 +73,62 @@ def constants_in(rows: Sequence[object], product: Product) -> dict[str, float]:
     bench = [row for row in rows if isinstance(row, BenchRow) and row.verified is not False]
     found = {name: _figure(bench, *where) for name, where in _ROWS.items()}
     found |= _tma_latencies(bench)
-    dram = _figure(bench, "ld.global.cg.v4.b32", "", "dram", "gb_per_s", any_variant=True)
-    found["dram_share"] = dram and product.memory_gb_per_s and dram / product.memory_gb_per_s
+    found |= _costs_in_l2(bench)
+    found |= _load_latencies(bench)
+    found |= _atomics(bench, product.sms or 0)
+    for name, (instruction, variant) in _DRAM_SHARES.items():
+        rate = _figure(bench, instruction, variant, "dram", "gb_per_s")
+        found[name] = rate and product.memory_gb_per_s and rate / product.memory_gb_per_s
     found |= _of_tensor_cores([row for row in rows if isinstance(row, PeakRow) and row.verified])
     return {name: value for name, value in found.items() if value and value > 0}
 
 
 def _figure(
-    rows: Sequence[BenchRow],
-    instruction: str,
-    variant: str,
-    level: str | None,
-    field: str,
-    *,
-    any_variant: bool = False,
+    rows: Sequence[BenchRow], instruction: str, variant: str, level: str | None, field: str
 ) -> float | None:
+    def fits(own: str) -> bool:
+        return own.startswith(variant) if variant else not _WORKING_SET.sub("", own)
+
     figures = [
         figure
         for row in rows
         if (row.instruction, row.level) == (instruction, level)
-        and ((row.variant or "").startswith(variant) if variant or any_variant else not row.variant)
+        and fits(row.variant or "")
         and (figure := getattr(row, field))
     ]
     return float(median(figures)) if figures else None
+
+
+def _costs_in_l2(rows: Sequence[BenchRow]) -> Iterator[tuple[str, float | None]]:
+    read = _figure(rows, _LOAD, "", "l2", _BYTES)
+    for name, (instruction, variant, useful_bytes) in _COSTS_IN_L2.items():
+        rate = _figure(rows, instruction, variant, "l2", _BYTES)
+        yield name, read and rate and useful_bytes / rate / (SECTOR / read)
+
+
+def _load_latencies(rows: Sequence[BenchRow]) -> Iterator[tuple[str, float | None]]:
+    """A latency is the bytes in flight over their rate."""
+    spread = 0.0
+    for level in "l2", "dram":
+        one_lane = _figure(rows, "ld.global.u64", "chase", level, "latency_cycles")
+        lone, many, most = (
+            _figure(rows, _LOAD, variant, level, _BYTES)
+            for variant in ("0.5 KiB in", "16 KiB in", "")
+        )
+        if not (one_lane and lone and many and most):
+            return
+        idle, busy = LINES_OF_A_WARP * LINE / lone, 16 * 1024 / many
+        spread = idle - one_lane - spread
+        yield f"{level}_spread", spread if level == "l2" else spread / (SLOWEST_OF_A_WARP - 1)
+        yield f"{level}_queue_cycles", (busy - idle) / min(1, many / most) ** CROWDING
+
+
+def _atomics(rows: Sequence[BenchRow], sms: int) -> Iterator[tuple[str, float | None]]:
+    """The rate is one SM's, and all of them take turns."""
+    for name, (instruction, variant, lanes) in _ATOMICS.items():
+        own = (row for row in rows if (row.instruction, row.variant) == (instruction, variant))
+        if cycles := [lanes / (x.per_clk_sm * sms) for x in own if x.per_clk_sm and sms]:
+            yield name, median(cycles)
 
 
 def _tma_latencies(rows: Sequence[BenchRow]) -> Iterator[tuple[str, float | None]]:

@@ -124,7 +124,7 @@ class Recorder:
         lines = int(np.count_nonzero(np.diff(sectors // (LINE // SECTOR)))) + 1
         stream = self._traffic.stream(event.memory, writes)
         self._traffic.touch(stream, np.unique(sectors), cached=False)
-        self._traffic.count(stream, len(sectors))
+        self._traffic.count(stream, len(sectors), lines, len(sectors))
         self._add(block, lanes, trace.Bulk(line, stream.number, len(sectors), lines))
 
     def _operand(self, event: events.OperandRead) -> None:

@@ -54,6 +54,7 @@ class Replay:
         self.steps = 0
         self.ends: list[Moment] = []  # Of the clusters.
         self.now = START  # Of the warp that ran last.
+        self._next_start = START
         for slot in range(resident):
             self._launch(slot, START)
 
@@ -70,7 +71,8 @@ class Replay:
                 heapq.heappush(heap, (outcome, next(self._order), warp, cluster))
             elif not cluster.running:
                 self.ends.append(cluster.end)
-                self._launch(cluster.slot, cluster.end)
+                turnaround = self.world.constants.block_turnaround
+                self._launch(cluster.slot, after(cluster.end, turnaround, 0, Cause.LAUNCH))
         return not heap
 
     @property
@@ -83,6 +85,8 @@ class Replay:
         if not (paths := next(self._queue, None)):
             return
         shown, self._shown = self._shown, None
+        start = later(start, self._next_start)
+        self._next_start = after(start, self.world.constants.block_interval, 0, Cause.LAUNCH)
         cluster = _Cluster(slot, len(paths) * len(paths[0]), start)
         roles = {role.warps[0]: role for role in shown.roles} if shown else {}
         for rank, block in enumerate(paths):
@@ -136,6 +140,8 @@ class Replay:
                 if ending.writes is not None:
                     done = after(done, -ending.stall, ending.line, done[3])
                     scoreboards[ending.writes] = later(scoreboards[ending.writes], done)
+                if ending.reads is not None:
+                    scoreboards[ending.reads] = later(scoreboards[ending.reads], warp.accepted)
                 if role:
                     _show_stall(warp, role, before, now, ending.line)
         if role:
@@ -157,6 +163,7 @@ class Replay:
         cluster.completed[phase] = latest
         for waiting in cluster.waiting.pop(phase, ()):
             heapq.heappush(self._heap, (latest[0], next(self._order), waiting, cluster))
+            self._horizon = min(self._horizon, latest[0] + _SLACK)
 
 
 def _finish(warp: Warp, ending: Ending) -> Moment:

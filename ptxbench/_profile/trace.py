@@ -21,10 +21,12 @@ class Global(NamedTuple):
     stream: int  # The number of its buffer and direction.
     wavefronts: int  # In L1.
     ideal_wavefronts: int
-    sectors: int  # That go to or come from L2.
+    sectors: int  # That go to or come from L2,
+    lines: float  # and the requests for them.
     ideal_sectors: int
     waits_for_l2: bool  # Even with no sectors, if another warp has just asked for them.
     turns: int  # For an atomic: how many of its lanes have one address.
+    is_float: bool
     work: Work | None  # A cp.async ends with its group.
 
 

@@ -1,6 +1,6 @@
 """Which sectors of global memory the sampled blocks touch, and what that says of the caches."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from .._base.arrays import Array
 from .._simulator.state.memory import Memory
-from .coalescing import SECTOR
+from .coalescing import LINE, SECTOR
 
 _ALL_THE_SAME = 1.05
+_PATCHY = 0.75  # Of their sectors, which stores fill at the most.
 
 
 class Stream:
@@ -19,11 +20,19 @@ class Stream:
     def __init__(self, number: int, memory: Memory, writes: bool) -> None:
         self.number, self.memory, self.writes = number, memory, writes
         self.last_use = np.zeros(len(memory.data) // SECTOR + 1, np.int64)
+        self.last_in_l2 = np.zeros_like(self.last_use)
         self.first, self.last = len(self.last_use), 0
         self.distinct = 0  # Over all the samples.
         self.produced = 0  # Of those, the ones that the launch had written before it read them.
         self.distinct_in: Counter[int] = Counter()  # By cluster.
         self.through_l2: Counter[int] = Counter()
+        self.read_again: Counter[tuple[int, int]] = Counter()  # By cluster and distance.
+        self.lines = 0.0  # Requests to L2.
+        self.filled = 0  # Sectors that its bytes would fill.
+        self.atomics: Counter[int] = Counter()  # Sectors, by line.
+
+    def note_atomics(self, sectors: Array) -> None:
+        self.atomics.update((sectors // (LINE // SECTOR)).tolist())
 
 
 class Reuse(NamedTuple):
@@ -34,6 +43,11 @@ class Reuse(NamedTuple):
     through_l2: float
     sharers: float  # How many clusters touch each sector.
     foreign: float  # The share that the launch has not written itself, and so finds in DRAM.
+    span: float  # Sectors from its first to its last.
+    lines_a_sector: float
+    read_again: dict[int, float]  # From L2, by the sectors that their cluster has moved since.
+    is_patchy: bool  # Its stores fill only a part of each sector, and DRAM supplies the rest.
+    hottest_line: float  # Its share of the atomics.
 
 
 class Traffic:
@@ -44,6 +58,7 @@ class Traffic:
         self._written: dict[Memory, Array] = {}  # By sector.
         self._now = self._cluster_start = 1  # Counts the sectors that have entered L1.
         self._cluster = 0
+        self._moved = 0  # Sectors to and from L2.
 
     def begin(self, cluster: int) -> None:
         self._now += 1
@@ -74,29 +89,55 @@ class Traffic:
                 stream.produced += int(np.count_nonzero(self._written[stream.memory][unseen]))
         oldest = max(self._cluster_start, self._now - self._l1_sectors) if cached else self._now + 1
         missing: Array = last_use < oldest
-        self._now += int(np.count_nonzero(missing)) if cached else 0
+        count = int(np.count_nonzero(missing))
+        if count > new and not stream.writes:
+            again = distinct[missing & (last_use >= self._cluster_start)]
+            distance = self._moved - int(stream.last_in_l2[again].mean())
+            coarse = max(0, distance.bit_length() - 3)  # Keeps the table small.
+            stream.read_again[self._cluster, distance >> coarse << coarse] += len(again)
+        if count:
+            stream.last_in_l2[distinct[missing]] = self._moved
+        self._moved += count
+        self._now += count * cached
         return missing
 
-    def count(self, stream: Stream, sectors: int) -> None:
+    def count(self, stream: Stream, sectors: int, lines: float, filled: int) -> None:
         stream.through_l2[self._cluster] += sectors
+        stream.lines += lines
+        stream.filled += filled
 
     def reuse(self, weights: Mapping[int, float], has_both_ends: bool) -> list[Reuse]:
         """`weights` says how many clusters each sample stands for."""
-        found = []
-        for stream in self._streams.values():
-            apart, through_l2 = (
-                sum(weight * counts[cluster] for cluster, weight in weights.items())
-                for counts in (stream.distinct_in, stream.through_l2)
-            )
-            # Blocks that were not sampled are taken to fill the span between those that were.
-            span = stream.last - stream.first + 1 if has_both_ends else len(stream.last_use)
-            distinct = min(apart, span)
-            if max(weights.values()) == 1 or (
-                len(stream.distinct_in) > 1
-                and stream.distinct <= _ALL_THE_SAME * max(stream.distinct_in.values())
-            ):
-                distinct = stream.distinct
-            distinct, foreign = max(1, distinct), 1 - stream.produced / max(1, stream.distinct)
-            sharers = apart / distinct
-            found.append(Reuse(stream.writes, distinct, max(1, through_l2), sharers, foreign))
-        return found
+        return [self._reuse(each, weights, has_both_ends) for each in self._streams.values()]
+
+    def _reuse(self, stream: Stream, weights: Mapping[int, float], has_both_ends: bool) -> Reuse:
+        apart, through_l2 = (
+            sum(weight * counts[cluster] for cluster, weight in weights.items())
+            for counts in (stream.distinct_in, stream.through_l2)
+        )
+        # Blocks that were not sampled are taken to fill the span between those that were.
+        span = stream.last - stream.first + 1 if has_both_ends else len(stream.last_use)
+        distinct, sampled = max(1, min(apart, span)), max(1, stream.through_l2.total())
+        if max(weights.values()) == 1 or (
+            len(stream.distinct_in) > 1
+            and stream.distinct <= _ALL_THE_SAME * max(stream.distinct_in.values())
+        ):
+            distinct = max(1, stream.distinct)
+        read_again = defaultdict[int, float](float)
+        for (cluster, distance), sectors in stream.read_again.items():
+            read_again[distance] += sectors * weights.get(cluster, 0)
+        is_read = (stream.memory, False) in self._streams
+        filled = stream.filled * through_l2 / sampled
+        hottest = max(stream.atomics.values(), default=0) / max(1, stream.atomics.total())
+        return Reuse(
+            writes=stream.writes,
+            distinct=distinct,
+            through_l2=max(1, through_l2),
+            sharers=max(1, apart / distinct),
+            foreign=1 - stream.produced / max(1, stream.distinct),
+            span=span,
+            lines_a_sector=stream.lines / sampled,
+            read_again=read_again,
+            is_patchy=not is_read and filled < _PATCHY * distinct,
+            hottest_line=hottest * min(1, stream.distinct / distinct),
+        )

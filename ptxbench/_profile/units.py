@@ -6,30 +6,20 @@ last one is the critical path.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Optional
+from dataclasses import dataclass, field
+from typing import Optional
 
 from .._simulator.events import Work
 from .causes import LAST_OF_A_SCHEDULER, SCHEDULERS, Cause, Unit
 from .chip import Constants
 from .coalescing import LINE, SECTOR
+from .far_memory import Latencies, Passage, l2_work, lines_of
 from .timeline import Timeline
 from .trace import Await, Bulk, Commit, Global, Land, Multiply, Shared, TensorMove
 
 # The cycle, the earlier moment, and the line and the cause of the cycles between them.
 Moment = tuple[float, Optional["Moment"], int, Cause]
 START: Moment = 0.0, None, 0, Cause.DEPENDENCY
-
-
-class Passage(NamedTuple):
-    """What a stream's sectors cost an SM, with all the others at work too."""
-
-    writes: bool
-    l2_cycles: float  # For each sector.
-    dram_cycles: float
-    from_dram: float  # The share of its sectors that pass through DRAM too.
-    atomic_cycles: float
-    cold: float  # The share of its reads that have to wait for DRAM.
 
 
 @dataclass(frozen=True)
@@ -47,6 +37,7 @@ class Sm:
     def __init__(self) -> None:
         self.free = [START] * (len(Unit) * SCHEDULERS)
         self.busy = [0.0] * len(self.free)
+        self._operands_read, self._busy_by_then = START, 0.0
 
     def use(self, place: int, after: Moment, cycles: float, line: int, cause: Cause) -> Moment:
         """When a unit has done this work too."""
@@ -55,6 +46,17 @@ class Sm:
         self.busy[place] += cycles
         end = self.free[place] = start[0] + cycles, start, line, cause
         return end
+
+    def read_operands(self, now: Moment, cycles: float, line: int) -> Moment:
+        """The tensor cores get the cycles of shared memory that loads and stores have left."""
+        taken = self.busy[_LOAD_STORE] - self._busy_by_then
+        start = later(now, after(self._operands_read, taken, line, Cause.SHARED))
+        self._operands_read = after(start, cycles, line, Cause.SHARED)
+        self._busy_by_then = self.busy[_LOAD_STORE] = self.busy[_LOAD_STORE] + cycles
+        return self._operands_read
+
+    def busy_share(self, place: int, now: Moment) -> float:
+        return min(1, self.busy[place] / max(1, now[0]))
 
 
 def later(first: Moment, second: Moment) -> Moment:
@@ -80,6 +82,10 @@ class Surroundings:
     passages: Sequence[Passage]  # By stream.
     change: Change
     sms: list[Sm]  # By the rank of a block.
+    latencies: Latencies = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.latencies = Latencies(self.constants)
 
 
 class Warp:
@@ -89,13 +95,14 @@ class Warp:
         self.now, self.sm, self.rank = start, world.sms[rank], rank
         self.places = [place_of(unit, scheduler) for unit in Unit]
         self.timeline: Timeline | None = None
+        self.accepted = start  # When the load and store unit took its latest instruction.
         self.latest: dict[Work | None, Moment] = {}  # When each kind ends; None for a bulk load.
         self._world, self.constants, self.change = world, world.constants, world.change
         self._groups: dict[Work, deque[Moment]] = {}
         self._fetched: tuple[int, Moment] = 0, start  # The line of a bulk load, and its end.
 
     def through_load_store(self, cycles: float, line: int, cause: Cause) -> Moment:
-        end = self.sm.use(_LOAD_STORE, self.now, cycles, line, cause)
+        end = self.accepted = self.sm.use(_LOAD_STORE, self.now, cycles, line, cause)
         self.stay_behind(end, cycles + self.constants.queue_cycles)
         return end
 
@@ -119,26 +126,34 @@ class Warp:
         return after(end, constants.remote_latency, line, Cause.REMOTE)
 
     def global_(self, action: Global, share: float) -> Moment:
-        line, stream, wavefronts, fewest, sectors, ideal, waits_for_l2, turns, work = action
-        constants, passage = self.constants, self._world.passages[stream]
+        line, stream, wavefronts, fewest, sectors, lines, ideal, waits_for_l2, turns = action[:-2]
+        constants, passage, work = self.constants, self._world.passages[stream], action.work
         far = share * sectors * passage.from_dram
         if line in self.change.ideal_global:
             wavefronts, sectors = fewest, min(sectors, ideal)
-            far = min(far, share * sectors)
+            lines, far = lines_of(sectors), min(far, share * sectors)
         # The bytes of a cp.async pass through the unit as they are written to shared memory.
-        asked = self.through_load_store(0 if work else share * wavefronts, line, Cause.L1)
-        end = self._transfer(asked, passage, share * sectors, far, line) if sectors else asked
+        end = asked = self.through_load_store(0 if work else share * wavefronts, line, Cause.L1)
+        if sectors:
+            whole = sectors <= ideal and not turns
+            near = share * l2_work(constants, passage.writes, sectors, lines, whole)
+            end = self._transfer(asked, passage, share * sectors, near, far, line)
         if turns:
-            cycles = max(turns, sectors) * passage.atomic_cycles
-            end = later(end, self.sm.use(_ATOMICS, asked, cycles, line, Cause.ATOMICS))
+            each = constants.float_atomic_cycles if action.is_float else constants.atomic_cycles
+            cycles = max(turns * each, sectors * constants.atomic_sector_cycles)
+            turn = self.sm.use(_ATOMICS, asked, cycles * passage.contenders, line, Cause.ATOMICS)
+            end = later(end, turn)
         if passage.writes:
             self.stay_behind(end, constants.store_backlog)
             if not turns:
                 return asked
         latency, cause = constants.l1_latency, Cause.DEPENDENCY
         if waits_for_l2 and not self.change.without_latency:
-            latency = _blend(constants.l2_latency, constants.dram_latency, passage)
+            busy = self.sm.busy_share(_L2, asked), self.sm.busy_share(_DRAM, asked)
+            latency = self._world.latencies.of_a_load(share * lines, passage.cold, *busy)
             cause = Cause.MEMORY_LATENCY
+            least = _blend(constants.l2_latency, constants.dram_latency, passage)
+            end = after(end, least, line, cause)
         done = later(end, after(asked, latency, line, cause))
         if work:
             self._extend(work, done)
@@ -146,27 +161,26 @@ class Warp:
         return asked if work else done
 
     def _transfer(
-        self, start: Moment, passage: Passage, sectors: float, far: float, line: int
+        self, start: Moment, passage: Passage, sectors: float, near: float, far: float, line: int
     ) -> Moment:
-        """`far` of the sectors come from DRAM, or go there."""
-        use = self.sm.use
-        end = use(_L2, start, sectors * passage.l2_cycles, line, Cause.L2)
+        """It costs L2 as much as reading `near` sectors, and DRAM `far`."""
+        constants, use = self.constants, self.sm.use
+        end = use(_L2, start, near * passage.l2_cycles, line, Cause.L2)
         if far:
             end = later(end, use(_DRAM, start, far * passage.dram_cycles, line, Cause.DRAM))
-        cycles = sectors * SECTOR / self.constants.port_bytes
-        return later(
-            end, use(_PORT_OUT if passage.writes else _PORT_IN, start, cycles, line, Cause.L2)
-        )
+        port, rate = _PORT_IN, constants.port_in_bytes
+        if passage.writes:
+            port, rate = _PORT_OUT, constants.port_out_bytes
+        return later(end, use(port, start, sectors * SECTOR / rate, line, Cause.L2))
 
     def bulk(self, action: Bulk, _: float) -> Moment:
         line, stream, sectors, lines = action
         constants, passage = self.constants, self._world.passages[stream]
         cycles = lines / constants.tma_lines
         asked = self.sm.use(_TMA, self.now, cycles, line, Cause.TMA)
-        start = asked[1] or asked
-        end = later(
-            asked, self._transfer(start, passage, sectors, sectors * passage.from_dram, line)
-        )
+        near = l2_work(constants, passage.writes, sectors, lines, whole=True)
+        far = sectors * passage.from_dram
+        end = later(asked, self._transfer(asked[1] or asked, passage, sectors, near, far, line))
         if passage.writes:
             self._extend(Work.BULK_READ, end)
             done = after(end, constants.l2_latency, line, Cause.MEMORY_LATENCY)
@@ -187,11 +201,11 @@ class Warp:
         line, rank, size = action
         constants, (fetched_at, done) = self.constants, self._fetched
         if fetched_at != line:  # It comes from the block itself.
-            cycles = size / constants.port_bytes
+            cycles = size / constants.port_out_bytes
             sent = self.sm.use(_PORT_OUT, self.now, cycles, line, Cause.REMOTE)
             done = after(sent, constants.remote_latency, line, Cause.REMOTE)
         elif rank != self.rank:
-            cycles = size / constants.port_bytes
+            cycles = size / constants.port_in_bytes
             done = later(
                 done, self._world.sms[rank].use(_PORT_IN, self.now, cycles, line, Cause.L2)
             )
@@ -207,7 +221,7 @@ class Warp:
         for place in places:
             end = sm.use(place, self.now, max(tensor_cycles, reading), line, cause)
             sm.busy[place] -= max(0, reading - tensor_cycles)
-        sm.busy[_LOAD_STORE] += reading * len(places) / SCHEDULERS
+        end = later(end, sm.read_operands(self.now, reading * len(places) / SCHEDULERS, line))
         self._extend(
             Work.MMA, after(end, self.constants.async_mma_latency, line, Cause.MMA_LATENCY)
         )

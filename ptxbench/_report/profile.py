@@ -31,6 +31,7 @@ CAUSES = {
     "mma-latency": ("waiting for MMAs to end", "MMA latency"),
     "dependency": ("instructions that wait for earlier ones", "dependencies"),
     "barrier": ("barriers and fences", "barriers"),
+    "launch": ("starting the launch and its blocks", "starting"),
 }
 _ADVICE = {
     "conflicts": "Pad or swizzle the rows, so that those lanes fall into different banks.",

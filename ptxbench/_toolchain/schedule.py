@@ -30,6 +30,7 @@ class Slot:
     line: int  # Of the PTX.
     stall: int
     writes: int | None  # The scoreboard that is raised until its result is there.
+    reads: int | None  # And the one that is raised until its operands have been read.
     waits: tuple[int, ...]
 
 
@@ -45,7 +46,9 @@ class Schedule:
 def schedule_of(ptx: str, entry: str, target: Target) -> Schedule:
     """Registers and spills are those of the real build. The code is of one in which ptxas unrolls
     no loop itself, so that it runs as often as the PTX that it stands for."""
-    key = ["schedule", str(ptxas()), programs.identity(ptxas().nvdisasm), str(target), entry, ptx]
+    tools = str(ptxas()), programs.identity(ptxas().nvdisasm)
+    # With the schema, an entry that another commit saved with other fields is not found.
+    key = [msgspec.json.schema(Schedule), *tools, str(target), entry, ptx]
     found = cache.remembered(key, lambda: msgspec.to_builtins(_schedule(ptx, entry, target)))
     return msgspec.convert(found, Schedule)
 
@@ -82,7 +85,8 @@ def _slots(listing: str, entry: str) -> list[Slot]:
             line = int(named[1])
         elif word := _SECOND_WORD.match(text):
             bits = int(word[1], 16) >> _CONTROL_SHIFT
-            writes = bits >> 5 & 7
+            raised = (n if n < SCOREBOARDS else None for n in (bits >> 5 & 7, bits >> 8 & 7))
+            writes, reads = raised
             waits = tuple(n for n in range(SCOREBOARDS) if bits >> 11 + n & 1)
-            slots.append(Slot(line, bits & 15, writes if writes < SCOREBOARDS else None, waits))
+            slots.append(Slot(line, bits & 15, writes, reads, waits))
     return slots

@@ -163,13 +163,14 @@ def residency_of(capability: int) -> Residency | None:
     return next((row for row in rows if capability in row.capabilities), None)
 
 
-def timing_of(capability: int) -> Timing | None:
+def timing_of(capability: int, product: str = "") -> Timing | None:
     table, own = _load("timing.toml"), dict[str, Any]()
     for row in table["chip"]:
         own |= row if capability in row.pop("capabilities") else {}
     if "source" not in own:
         return None
     words = own.pop("source"), own.pop("checked", table["unchecked"])
+    own |= table["measured_on_an_h200"] if product.startswith("H200") else {}
     return Timing(table["measured"] | table["assumed"], own, *words)
 
 
