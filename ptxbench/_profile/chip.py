@@ -25,6 +25,7 @@ class Constants:
     special_rate: float
     special_latency: float
     shuffle_latency: float
+    match_rate: float
     shared_latency: float
     shared_bytes: float
     remote_latency: float

@@ -10,6 +10,7 @@ from .coalescing import LINE, SECTOR
 from .traffic import Reuse
 
 _SHARED_BY = 1.5  # Lines with more readers than this count as read at one time.
+_SURE_L1 = 1 / 8  # Of it, which shared memory never takes.
 _FETCHED_TOGETHER = 2  # Sectors that DRAM reads for one.
 LINES_OF_A_WARP = 4  # That a load of bench's asks for.
 SLOWEST_OF_A_WARP = 1 + 1 / 2 + 1 / 3 + 1 / 4  # Of so many exponential delays with a mean of 1.
@@ -25,6 +26,7 @@ class Passage(NamedTuple):
     from_dram: float  # Sectors through DRAM for each that passes through L2.
     contenders: float  # SMs whose atomics take turns with this one's.
     cold: float  # The share of its reads that have to wait for DRAM.
+    stays_in_l1: bool  # An earlier block on the SM has fetched it.
 
 
 def passages(
@@ -44,6 +46,7 @@ def passages(
         is_merged = stream.sharers > _SHARED_BY and not stream.writes
         l2_bytes = constants.merged_l2_bytes if is_merged else constants.l2_bytes
         from_dram = own / stream.through_l2
+        is_small = stream.distinct * SECTOR <= _SURE_L1 * constants.l1_kib * 1024
         found.append(
             Passage(
                 stream.writes,
@@ -52,6 +55,7 @@ def passages(
                 from_dram,
                 at_work * stream.hottest_line,
                 min(1, max(from_dram, stream.foreign / waves)),
+                stream.is_common and is_small and waves >= 2,
             )
         )
     return found

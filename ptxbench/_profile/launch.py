@@ -81,6 +81,7 @@ def profile_launch(
         estimate = timing.estimate(mhz, Change(), STEPS, timeline)
     lines = line_profiles(sources, sample, estimate.critical_path if estimate else None)
     totals: dict[str, Any] = {name: sum(getattr(x, name) for x in lines) for name in COUNTS}
+    stacks = (schedule.stack_bytes or 0) * launch.threads * size if totals["local_bytes"] else 0
     row = ProfileRow(
         kernel=name,
         gpu=chip.product.name,
@@ -98,7 +99,7 @@ def profile_launch(
         waves=round(blocks / size / timing.places / resident, 2),
         basis=chip.basis,
         lines=lines,
-        notes=list(doubts(chip, sample, timing, estimate)),
+        notes=list(doubts(chip, sample, timing, estimate, stacks > l1_sectors * SECTOR)),
         **totals,
     )
     if not estimate:

@@ -25,6 +25,7 @@ _ROWS: dict[str, tuple[str, str, str | None, str]] = {
     "special_rate": ("ex2.approx.ftz.f32", "", None, "per_clk_sm"),
     "special_latency": ("ex2.approx.ftz.f32", "", None, "latency_cycles"),
     "shuffle_latency": ("shfl.sync.bfly.b32", "", None, "latency_cycles"),
+    "match_rate": ("match.any.sync.b32", "", None, "per_clk_sm"),
     "shared_latency": ("ld.shared.b32", "", "shared", "latency_cycles"),
     "shared_bytes": ("ld.shared.v4.b32", "", "shared", _BYTES),
     "remote_latency": ("ld.shared::cluster.b32", "another", "shared", "latency_cycles"),

@@ -84,6 +84,8 @@ def demand_of(instruction: SassInstruction, chip: Chip) -> Demand:
         return pipe(Unit.FP64, Cause.FP64, constants.fp64_rate)
     if name in _SPECIAL:
         return pipe(Unit.SPECIAL, Cause.SPECIAL, constants.special_rate)
+    if name == "MATCH" and ".ANY" in opcode:
+        return pipe(Unit.SPECIAL, Cause.SPECIAL, constants.match_rate)
     if _ALU.fullmatch(name):
         return pipe(Unit.ALU, Cause.INTEGER, constants.alu_rate)
     if name in _ACROSS_LANES:

@@ -10,7 +10,7 @@ from .units import Change
 
 _WORTH_SAYING = 1.05
 _LINES_TRIED = 2
-_NOTICEABLE = 0.05  # Of the critical path.
+_NOTICEABLE, _MUCH = 0.05, 0.2  # Of the critical path.
 
 
 def remedies(
@@ -65,6 +65,8 @@ def _changes(
         message = f"With every load started early enough, above all that at {sources.name(place)}"
         own = next(each for each in lines if each.line == place)
         yield "latency", message, own, Change(without_latency=True)
+    if timing.turns > 2 * timing.resident and estimate.shares()[Cause.LAUNCH] > _MUCH:
+        yield "blocks", "With fewer blocks to start", None, Change(without_starts=True)
     if timing.turns > 1 and timing.share_of_sms * _WORTH_SAYING < 1:
         idle = f"{1 - timing.share_of_sms:.0%}"
         message = f"With no partial last wave, which leaves the SMs idle for {idle} of the time"

@@ -54,7 +54,9 @@ class Replay:
         self.steps = 0
         self.ends: list[Moment] = []  # Of the clusters.
         self.now = START  # Of the warp that ran last.
-        self._next_start = START
+        self._next_start, counts = START, not world.change.without_starts
+        self._turnaround = world.constants.block_turnaround * counts
+        self._interval = world.constants.block_interval * counts
         for slot in range(resident):
             self._launch(slot, START)
 
@@ -71,8 +73,7 @@ class Replay:
                 heapq.heappush(heap, (outcome, next(self._order), warp, cluster))
             elif not cluster.running:
                 self.ends.append(cluster.end)
-                turnaround = self.world.constants.block_turnaround
-                self._launch(cluster.slot, after(cluster.end, turnaround, 0, Cause.LAUNCH))
+                self._launch(cluster.slot, after(cluster.end, self._turnaround, 0, Cause.LAUNCH))
         return not heap
 
     @property
@@ -86,7 +87,7 @@ class Replay:
             return
         shown, self._shown = self._shown, None
         start = later(start, self._next_start)
-        self._next_start = after(start, self.world.constants.block_interval, 0, Cause.LAUNCH)
+        self._next_start = after(start, self._interval, 0, Cause.LAUNCH)
         cluster = _Cluster(slot, len(paths) * len(paths[0]), start)
         roles = {role.warps[0]: role for role in shown.roles} if shown else {}
         for rank, block in enumerate(paths):

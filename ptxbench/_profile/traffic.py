@@ -27,6 +27,7 @@ class Stream:
         self.distinct_in: Counter[int] = Counter()  # By cluster.
         self.through_l2: Counter[int] = Counter()
         self.read_again: Counter[tuple[int, int]] = Counter()  # By cluster and distance.
+        self.is_cached = True  # In L1, by every access.
         self.lines = 0.0  # Requests to L2.
         self.filled = 0  # Sectors that its bytes would fill.
         self.atomics: Counter[int] = Counter()  # Sectors, by line.
@@ -43,6 +44,7 @@ class Reuse(NamedTuple):
     through_l2: float
     sharers: float  # How many clusters touch each sector.
     foreign: float  # The share that the launch has not written itself, and so finds in DRAM.
+    is_common: bool  # Every cluster reads all of it, through L1.
     span: float  # Sectors from its first to its last.
     lines_a_sector: float
     read_again: dict[int, float]  # From L2, by the sectors that their cluster has moved since.
@@ -79,6 +81,7 @@ class Traffic:
         """Which of these sectors, in rising order, are not in L1."""
         last_use = stream.last_use[distinct]
         stream.last_use[distinct] = self._now
+        stream.is_cached &= cached
         stream.first = min(stream.first, distinct.item(0))
         stream.last = max(stream.last, distinct.item(-1))
         if new := np.count_nonzero(last_use < self._cluster_start):
@@ -135,6 +138,7 @@ class Traffic:
             through_l2=max(1, through_l2),
             sharers=max(1, apart / distinct),
             foreign=1 - stream.produced / max(1, stream.distinct),
+            is_common=stream.is_cached and _ALL_THE_SAME * apart > distinct * sum(weights.values()),
             span=span,
             lines_a_sector=stream.lines / sampled,
             read_again=read_again,

@@ -30,6 +30,7 @@ class Change:
     ideal_global: frozenset[int] = frozenset()
     without_local: bool = False
     without_latency: bool = False
+    without_starts: bool = False  # Of blocks.
     evenly: bool = False  # Every SM has the same share of the work.
 
 
@@ -132,8 +133,11 @@ class Warp:
         if line in self.change.ideal_global:
             wavefronts, sectors = fewest, min(sectors, ideal)
             lines, far = lines_of(sectors), min(far, share * sectors)
-        # The bytes of a cp.async pass through the unit as they are written to shared memory.
-        end = asked = self.through_load_store(0 if work else share * wavefronts, line, Cause.L1)
+        if work:  # A cp.async has paid for its write to shared memory, but each line takes a turn.
+            wavefronts = max(0, round(lines) - fewest)
+        if passage.stays_in_l1:
+            sectors, waits_for_l2 = 0, False
+        end = asked = self.through_load_store(share * wavefronts, line, Cause.L1)
         if sectors:
             whole = sectors <= ideal and not turns
             near = share * l2_work(constants, passage.writes, sectors, lines, whole)

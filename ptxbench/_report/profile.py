@@ -40,6 +40,7 @@ _ADVICE = {
     "local": "Index arrays only with constants, so that they stay in registers, and leave each "
     "thread enough registers.",
     "latency": "Keep more loads in flight: more stages, wider loads, or more warps on an SM.",
+    "blocks": "Give each block more work: more threads, or more elements for each thread.",
     "waves": "Choose a tile or a split that makes the blocks a multiple of what the GPU holds.",
 }
 _LINES_SHOWN, _LAUNCHES_SHOWN, _TEXT_WIDTH = 3, 20, 60
@@ -116,8 +117,8 @@ def remedy_text(row: ProfileRow, remedy: Remedy) -> str:
         needed = line.load_sectors + line.store_sectors
         times = needed / (line.load_sectors_ideal + line.store_sectors_ideal)
         evidence = f" It touches {times:.2g} times the sectors that its bytes need."
-    # No kernel hides all its latency, so that gain is a ceiling.
-    roughly = "at most" if remedy.kind == "latency" else "about"
+    # No kernel hides all its latency, or starts no block, so those gains are ceilings.
+    roughly = "at most" if remedy.kind in ("latency", "blocks") else "about"
     gain = f"{remedy.message}, it would be {roughly} {remedy.estimated_speedup:.2g} times as fast."
     return f"{gain}{evidence} {_ADVICE[remedy.kind]}"
 

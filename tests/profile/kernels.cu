@@ -79,3 +79,36 @@ extern "C" __global__ void fragments(const unsigned* in, float* out, int pitch) 
       :: "r"((unsigned)__cvta_generic_to_shared(tile)), "r"(pitch),
          "l"(__cvta_generic_to_global(in)), "l"(__cvta_generic_to_global(out)) : "memory");
 }
+
+extern "C" __global__ void wide_copy(const float4* in, float4* out) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = in[i];
+}
+
+extern "C" __global__ void tally(float* total) { atomicAdd(total, threadIdx.x); }
+
+extern "C" __global__ void binned(unsigned* bins) { atomicAdd(bins + threadIdx.x * 9 % 256, 1); }
+
+extern "C" __global__ void twice(const float4* rows, float* out, int length) {
+  float sum = 0;
+  for (int pass = 0; pass < 2; ++pass)
+#pragma unroll 8
+    for (int i = threadIdx.x; i < length; i += blockDim.x)
+      sum += __ldcg(rows + blockIdx.x * length + i).x;
+  if (sum) *out = sum;
+}
+
+extern "C" __global__ void weighted(const float4* weights, float* out) {
+  float4 w = weights[threadIdx.x];
+  if (w.x + w.y + w.z + w.w) *out = 1;
+}
+
+extern "C" __global__ void in_step(float* out, int steps) {
+  float x = out[threadIdx.x];
+  for (int i = 0; i < steps; ++i) {
+    __syncthreads();
+#pragma unroll
+    for (int j = 0; j < 64; ++j) asm volatile(OPERATION : "+f"(x));
+  }
+  out[threadIdx.x] = x;
+}

@@ -24,7 +24,8 @@ def test_the_row_is_saved_and_the_trace_has_the_stalls(cli, tmp_path):
     cli("profile", TRANSPOSE, "--arch", "H200", *LAUNCH, "--output", saved, "--trace", trace)
     (row,) = load(saved)[0].rows
     assert (row.gpu, row.evidence, row.shared_wavefronts) == ("H200", "simulated", 33 * 8192)
-    assert sum(line.estimated_share for line in row.lines) == pytest.approx(1, abs=0.02)
+    on_lines = sum(line.estimated_share for line in row.lines)
+    assert on_lines + row.estimated_shares["launch"] == pytest.approx(1, abs=0.02)
     stalls = [x for x in json.loads(trace.read_text())["traceEvents"] if x["ph"] == "X"]
     assert "stalls at transpose.cu:18: shared memory" in {x["name"] for x in stalls}
     assert max(x["ts"] + x["dur"] for x in stalls) <= 1.01e6 * row.estimated_seconds

@@ -92,7 +92,8 @@ def test_a_sample_stands_for_the_whole_grid():
 
 
 def test_a_local_array_is_counted_and_named():
-    row = profiled("indexed", [zeros(1 + 264 * 256), 1, 2], 264, 256)
+    row = profiled("indexed", [zeros(1 + 2640 * 256), 1, 2], 2640, 256)
     assert row.stack_bytes == 1024
-    assert line_with(row, "the array").local_bytes == 264 * 256 * 1024
+    assert line_with(row, "the array").local_bytes == 2640 * 256 * 1024
     assert (row.bound, row.remedies[0].kind) == ("local", "local")
+    assert "does not fit in L1" in row.notes[0]

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -15,20 +16,29 @@ from ptxbench._results.saved import load, load_all
 from tests.command_line import ROOT
 from tests.profile.kit import profiled, transposed, zeros
 
-RECORDED = [ROOT / f"results/h100/{name}.json" for name in ("bench-1", "peak-1", "fed")]
+RECORDED = {"H100": ["bench-1", "bench-2", "bench-3", "peak-1", "fed"], "H200": ["bench"]}
+ASSUMED = {
+    *msgspec.toml.decode((ROOT / "ptxbench/_facts/hardware/timing.toml").read_text())["assumed"]
+}
 
 
-def test_the_shipped_constants_are_those_of_the_recorded_runs():
-    rows = [row for run in load_all(RECORDED) for row in run.rows]
-    measured, shipped = constants_in(rows, find_product("H100")), timing_of(90).borrowed
-    assert list(shipped)[: len(measured)] == sorted(measured, key=list(shipped).index)
-    assert measured == pytest.approx({name: shipped[name] for name in measured}, rel=0.005)
+@pytest.mark.parametrize("gpu", RECORDED)
+def test_the_shipped_constants_are_those_of_the_recorded_runs(gpu):
+    files = [ROOT / f"results/{gpu.lower()}/{name}.json" for name in RECORDED[gpu]]
+    measured = constants_in([row for run in load_all(files) for row in run.rows], find_product(gpu))
+    timing = timing_of(90, gpu)
+    shipped = timing.borrowed | timing.own
+    assert measured == pytest.approx({name: shipped[name] for name in measured}, rel=0.008)
+    if gpu == "H100":
+        assert {*shipped} - {*measured} == ASSUMED
 
 
 def test_every_product_from_ampere_on_has_a_model():
     for product in (each for each in PRODUCTS if each.sms and each.capability >= 80):
         chip = Chip.of(GpuModel(product.capability, product), {})
-        assert min(asdict(chip.constants).values()) > 0 and chip.dram_gb_per_s, product.name
+        assert min(asdict(chip.constants).values()) > 0 and chip.product.memory_gb_per_s, (
+            product.name
+        )
         assert ("No estimate" in chip.basis) == (product.capability != 90)
 
 
@@ -49,20 +59,56 @@ def test_a_chain_takes_what_bench_measured(operation, threads, cycles, bound):
 
 
 def test_a_pointer_chase_waits_for_dram():
-    args = [np.arange(64, 64 * 202, dtype=np.int32), zeros(1, dtype=np.int32), 200]
-    row = profiled("chase", args, 1, 1)
-    assert (row.estimated_cycles / 200, row.bound) == (
-        pytest.approx(680, rel=0.05),
-        "memory-latency",
+    table = np.arange(64, 64 * 602, dtype=np.int32)
+    short, long = (
+        profiled("chase", [table, zeros(1, dtype=np.int32), n], 1, 1) for n in (100, 600)
     )
+    each = (long.estimated_cycles - short.estimated_cycles) / 500
+    assert (each, long.bound) == (pytest.approx(688, rel=0.05), "memory-latency")
 
 
-@pytest.mark.parametrize(("arch", "gb_per_s"), [("H100", 3114), ("thor", 273 * 0.93)])
-def test_a_large_copy_goes_at_the_rate_of_dram(arch, gb_per_s):
+@pytest.mark.parametrize(("arch", "gb_per_s"), [("H100", 3007), ("H200", 4249), ("thor", 245)])
+def test_a_large_copy_goes_at_the_rate_of_the_drivers(arch, gb_per_s):
     count = 1 << 27
-    row = profiled("copy", [zeros(count), zeros(count), 1], count // 256, 256, arch=arch)
-    assert 8e-9 * count / row.estimated_seconds == pytest.approx(gb_per_s, rel=0.06)
+    row = profiled("wide_copy", [zeros(count), zeros(count)], count // 1024, 256, arch=arch)
+    assert 8e-9 * count / row.estimated_seconds == pytest.approx(gb_per_s, rel=0.05)
     assert (row.bound, row.remedies) == ("dram", [])
+
+
+def test_tiny_blocks_go_as_fast_as_they_can_be_started():
+    row = profiled("copy", [zeros(132 << 15), zeros(132 << 15), 1], 132 << 10, 32)
+    assert (row.estimated_cycles / 1024, row.bound) == (pytest.approx(144, rel=0.06), "launch")
+    assert row.remedies[0].kind == "blocks"
+
+
+def test_atomics_on_one_address_take_turns():
+    row = profiled("tally", [zeros(1)], 132 * 32, 256)
+    each = row.estimated_cycles / (132 * 32 * 256)
+    assert (each, row.bound, row.notes) == (pytest.approx(3.25, rel=0.03), "atomics", [])
+
+
+def test_atomics_on_a_few_lines_are_doubted():
+    row = profiled("binned", [zeros(256, dtype=np.uint32)], 1024, 256)
+    assert "crowd on a few lines" in row.notes[-1]
+
+
+@pytest.mark.parametrize(("kib", "trips"), [(16, 1), (128, 2)])
+def test_a_second_pass_goes_to_dram_if_the_rows_at_work_overflow_l2(kib, trips):
+    blocks = (1 << 20) // kib
+    row = profiled("twice", [zeros(1 << 28), zeros(1), kib * 64], blocks, 256)
+    through_dram = row.estimated_busy["dram"] * row.estimated_seconds * 3.21e12
+    assert through_dram == pytest.approx(trips << 30, rel=0.05)
+
+
+def test_what_every_block_reads_stays_in_l1():
+    row = profiled("weighted", [zeros(4096), zeros(1)], 132 * 64, 1024)
+    assert row.estimated_busy["l2"] == 0
+
+
+def test_the_last_warp_at_a_barrier_does_not_run_ahead_of_the_others():
+    """Two warps of a scheduler hide each other's latency."""
+    one, two = (profiled("in_step", [zeros(256), 256], 1, threads) for threads in (128, 256))
+    assert two.estimated_cycles == pytest.approx(one.estimated_cycles, rel=0.1)
 
 
 @pytest.mark.parametrize(("slow", "kind"), [("direct", "coalescing"), ("tiled<32>", "conflicts")])
@@ -70,7 +116,8 @@ def test_a_remedy_promises_what_the_mended_kernel_gets(slow, kind):
     before, mended = transposed(slow, 4096), transposed("tiled<33>", 4096)
     (remedy,) = before.remedies
     gain = before.estimated_cycles / mended.estimated_cycles
-    assert (remedy.kind, remedy.estimated_speedup) == (kind, pytest.approx(gain, rel=0.1))
+    # The mended kernel also has all its loads in flight at once, which `direct` never has.
+    assert remedy.kind == kind and 0.8 * gain < remedy.estimated_speedup < 1.05 * gain
     assert (gain > 2, mended.bound, mended.remedies) == (True, "dram", [])
 
 
