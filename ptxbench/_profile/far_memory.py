@@ -66,10 +66,11 @@ def _through_dram(
 ) -> float:
     """In sectors. Each half of L2 keeps copies of the other's lines, so only half is sure room."""
     room, distinct = constants.l2_mib * 2**20 / SECTOR / 2, min(stream.distinct, stream.through_l2)
-    if stream.writes:  # What is written last stays in L2.
-        evicted = max(0, 1 - room / sum(each.distinct for each in streams if each.writes))
-        return distinct * (evicted + stream.is_patchy)
     everything = sum(each.distinct for each in streams)
+    if stream.writes:  # What is written last stays in L2, beside what is read last.
+        written = sum(each.distinct for each in streams if each.writes)
+        kept = min(1, room / written, 2 * room / everything)
+        return distinct * (1 - kept + stream.is_patchy)
     own_share = everything / sum(each.distinct * each.sharers for each in streams)
     again = sum(
         sectors * min(1, max(0, min(everything, distance * at_once * own_share) / room - 1))

@@ -41,6 +41,7 @@ _FP64 = frozenset(["DADD", "DMUL", "DFMA", "DSETP"])
 _SPECIAL = frozenset(["MUFU", "POPC", "FLO", "BREV", "F2I", "I2F", "F2F", "FRND"])
 _ALU = re.compile(
     r"IADD3?|LOP3?|SHF|LEA|PRMT|[FI]?SEL|[FIH]SETP?2?|V?[FIH]MNMX[23]?|[FI]2[FI]P|IABS"
+    r"|MOV|FSET|PLOP3|SGXT|BMSK|P2R|R2P"
 )
 _ACROSS_LANES = frozenset(("SHFL", "MOVM"))
 _WARP_MMA = re.compile(r"([HIQODB])MMA\..*?(16|8)x?8x?(\d+)")

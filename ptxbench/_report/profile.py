@@ -182,7 +182,7 @@ def small_print(row: ProfileRow) -> Iterator[str]:
     if row.estimated_cycles:
         yield (
             f"The estimate is {row.estimated_cycles:,} cycles at {row.estimated_mhz:.0f} MHz, "
-            f"from a cold cache and without the launch's own cost. {row.basis}"
+            f"for one launch from a cold cache. {row.basis}"
         )
 
 
