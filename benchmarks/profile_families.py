@@ -1,9 +1,9 @@
 """Sets `profile` against Nsight Compute, on the programs in benchmarks/families.
 
-    python benchmarks/profile_families.py record results/h100/families.json [FOLDER]
-    python benchmarks/profile_families.py judge results/h100/families.json [FAMILY...]
+    python benchmarks/profile_families.py record results/h200/families.json [FOLDER]
+    python benchmarks/profile_families.py judge results/h200/families.json [FAMILY...]
 
-`record` needs an H100, nvcc, ncu, PyTorch and Triton, and keeps ncu's reports in FOLDER. `judge`
+`record` needs a Hopper GPU, nvcc, ncu, PyTorch and Triton, and keeps ncu's reports in FOLDER. `judge`
 needs no GPU, but should have the same versions of nvcc and Triton.
 """
 
@@ -25,7 +25,8 @@ FAMILIES = {
     for path in sorted(Path(__file__).with_name("families").iterdir())
     if path.suffix in (".cu", ".py") and path.stem != "family"
 }
-# Drawn by lot before any was written. Nothing in the model may be changed for their sake.
+# Drawn by lot before any was written. Their errors have since been seen, so a blind
+# score needs new families.
 SET_ASIDE = ("elementwise", "gemm_tiles", "histogram", "normalisation", "stencil")
 METRICS = {
     "cycles": "gpc__cycles_elapsed.max",
