@@ -2,7 +2,7 @@
 
     python benchmarks/report_picture.py [RESULTS] [PICTURE]
 
-RESULTS is a file or a folder (results/h100); of its runs, the one with the most to show is drawn.
+RESULTS is a file or a folder; of its runs, the one with the most to show is drawn.
 It needs Playwright, from the crosscheck extra, and the system's Chromium.
 """
 
@@ -31,7 +31,9 @@ def interest(run: Saved) -> tuple[int, bool, bool]:
     return min(len(rows), MOST_ROWS // 2), any(row.sustained for row in rows), is_random
 
 
-def main(results: Path = ROOT / "results/h100", picture: Path = ROOT / "docs/report.png") -> None:
+def main(
+    results: Path = ROOT / "results/h100/sustained.json", picture: Path = ROOT / "docs/report.png"
+) -> None:
     runs = [run for run in load_all([results]) if run.command == "peak" and run.used_gpu]
     if not runs:
         sys.exit(f"{results} holds no measured run of peak.")
