@@ -1,7 +1,7 @@
 """Sets `profile` against Nsight Compute, on the programs in benchmarks/families.
 
-    python benchmarks/profile_families.py record results/h200/families.json [FOLDER]
-    python benchmarks/profile_families.py judge results/h200/families.json [FAMILY...]
+    python benchmarks/profile_families.py record benchmarks/families/h200.json [FOLDER]
+    python benchmarks/profile_families.py judge benchmarks/families/h200.json [FAMILY...]
 
 `record` needs a Hopper GPU, nvcc, ncu, PyTorch and Triton, and keeps ncu's reports in FOLDER. `judge`
 needs no GPU, but should have the same versions of nvcc and Triton.

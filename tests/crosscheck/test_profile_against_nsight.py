@@ -12,7 +12,7 @@ pytestmark = pytest.mark.crosscheck
 
 
 def test_the_transposes_take_what_they_took():
-    recorded = json.loads((ROOT / "results/h200/families.json").read_text())
+    recorded = json.loads((ROOT / "benchmarks/families/h200.json").read_text())
     measured = [row for row in recorded["launches"] if row["family"] == "transpose"]
     errors = list(map(errors_of, profiled("transpose", recorded["gpu"]), measured))
     worst = {name: np.abs([each[name] for each in errors]).max() for name in errors[0]}
