@@ -3,8 +3,8 @@
     python benchmarks/profile_families.py record benchmarks/families/h200.json [FOLDER]
     python benchmarks/profile_families.py judge benchmarks/families/h200.json [FAMILY...]
 
-`record` needs a Hopper GPU, nvcc, ncu, PyTorch and Triton, and keeps ncu's reports in FOLDER. `judge`
-needs no GPU, but should have the same versions of nvcc and Triton.
+`record` needs a Hopper GPU, nvcc, ncu, PyTorch and Triton, and keeps ncu's reports in FOLDER.
+`judge` needs no GPU, but should have the same versions: nvcc 13.0 and Triton 3.6 for that file.
 """
 
 import csv

@@ -222,6 +222,7 @@ def test_a_cubin_that_the_driver_refuses_is_not_called_executed(tmp_path):
     assert "'nvidia-cuda-nvrtc==13.0.*'" in done.stderr
 
 
+@pytest.mark.exhaustive
 def test_sweep_on_thor(tmp_path):
     done = Host(tmp_path, THOR).run_and_save("sweep", *ONE_ROW)
     by_n = [row for row in done.rows if row["axis"] == "n"]

@@ -67,6 +67,7 @@ def test_a_pointer_chase_waits_for_dram():
     assert (each, long.bound) == (pytest.approx(688, rel=0.05), "memory-latency")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("arch", "gb_per_s"), [("H100", 3007), ("H200", 4249), ("thor", 245)])
 def test_a_large_copy_goes_at_the_rate_of_the_drivers(arch, gb_per_s):
     count = 1 << 27
