@@ -118,7 +118,8 @@ class Accesses:
             stream.note_atomics(pattern.distinct[pattern.wanted] + start // SECTOR)
         work = event.route.ends if isinstance(event.route.ends, Work) else None
         turns = pattern.turns if is_atomic else [int(name == "atomic_sectors")] * count
-        in_l1, is_float = (pattern.wavefronts, pattern.ideal_wavefronts), _is_float(instruction)
+        in_l1 = pattern.wavefronts, pattern.ideal_wavefronts
+        is_float = is_atomic and _is_float(instruction)
         each = *in_l1, sectors, lines, pattern.ideal, late, turns
         return [
             (warp, Global._make((line, stream.number, *figures, is_float, work)))

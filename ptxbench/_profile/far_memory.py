@@ -10,7 +10,7 @@ from .coalescing import LINE, SECTOR
 from .traffic import Reuse
 
 _SHARED_BY = 1.5  # Lines with more readers than this count as read at one time.
-_SURE_L1 = 1 / 8  # Of it, which shared memory never takes.
+_SURE_L1 = 1 / 8  # About what is left of it when shared memory takes all that it can.
 _FETCHED_TOGETHER = 2  # Sectors that DRAM reads for one.
 LINES_OF_A_WARP = 4  # That a load of bench's asks for.
 SLOWEST_OF_A_WARP = 1 + 1 / 2 + 1 / 3 + 1 / 4  # Of so many exponential delays with a mean of 1.

@@ -127,9 +127,8 @@ def _load_latencies(rows: Sequence[BenchRow]) -> Iterator[tuple[str, float | Non
 def _atomics(rows: Sequence[BenchRow], sms: int) -> Iterator[tuple[str, float | None]]:
     """The rate is one SM's, and all of them take turns."""
     for name, (instruction, variant, lanes) in _ATOMICS.items():
-        own = (row for row in rows if (row.instruction, row.variant) == (instruction, variant))
-        if cycles := [lanes / (x.per_clk_sm * sms) for x in own if x.per_clk_sm and sms]:
-            yield name, median(cycles)
+        if sms and (rate := _figure(rows, instruction, variant, None, "per_clk_sm")):
+            yield name, lanes / (rate * sms)
 
 
 def _tma_latencies(rows: Sequence[BenchRow]) -> Iterator[tuple[str, float | None]]:

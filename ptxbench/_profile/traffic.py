@@ -20,7 +20,7 @@ class Stream:
     def __init__(self, number: int, memory: Memory, writes: bool) -> None:
         self.number, self.memory, self.writes = number, memory, writes
         self.last_use = np.zeros(len(memory.data) // SECTOR + 1, np.int64)
-        self.last_in_l2 = np.zeros_like(self.last_use)
+        self.last_in_l2 = np.zeros(len(self.last_use), np.int64)  # zeros_like touches every page.
         self.first, self.last = len(self.last_use), 0
         self.distinct = 0  # Over all the samples.
         self.produced = 0  # Of those, the ones that the launch had written before it read them.
