@@ -50,5 +50,13 @@ def errors(*messages, file="k.ptx", line=7):
     return "".join(f"ptxas {file}, line {line}; error   : {message}\n" for message in messages)
 
 
+def frame(package, source="run(x)"):
+    return f'  File "/env/site-packages/{package}/ops.py", line 7, in f\n    {source}\n'
+
+
+def raised(package, message, source="run(x)"):
+    return f"{frame(package, source)}{message}\n"
+
+
 def profiled(name, gflops):
     return f"  Provider: CUTLASS\n Operation: {name}\n\n      Math: {gflops} GFLOP/s\n"

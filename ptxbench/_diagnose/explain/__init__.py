@@ -1,5 +1,6 @@
 """What does this log mean, and what is the fix? One pass reads it; the compiler is asked after."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -25,6 +26,7 @@ from .gpu import installed_gpu, named_gpu
 from .kernel_checks import explain_kernel_check
 from .known_messages import MessageCounter, Occurrence
 from .library_errors import LibraryError, library_errors_in
+from .library_faults import explain_library_fault
 from .log_facts import LogFacts
 from .ncu import Launches
 from .ncu_report import as_text
@@ -43,6 +45,7 @@ MAX_LIBRARY_ERRORS = 3
 _ANY_FAILURE = phrase(
     r"ptxas(?:-blackwell)? (?:[^\n]{0,300}?; )?(?:error|fatal)\s*: (?!Ptx assembly)([^\n]{1,200})"
 )
+_OTHER_VENDOR = re.compile(r"\b(?:ROCm|HIP|gfx\d{3,4}\w?|MI\d{3}X?)\b|\+rocm|/opt/rocm")
 _NO_ERROR = ("slow", "harmless")
 
 
@@ -126,13 +129,19 @@ def _with_run_time_errors(
     elif all(finding.cause for finding in findings):  # one "I cannot tell" is enough
         findings += reported
     is_open = not (errors or _explained_errors(findings))
-    if is_open and (check := explain_kernel_check(facts.lines, gpu)):
-        findings.insert(0, check)
+    if is_open and (own := _in_a_kernel_library(facts, gpu)):
+        findings.insert(0, own)
     has_error = any(finding.cause not in _NO_ERROR for finding in findings)
     warnings = [warning for warning in warnings if not has_error or warning.feature]
     if not has_error and (findings or warnings) and (exception := last_exception(facts.lines)):
         findings.insert(0, _unrelated(exception, gpu))
     return findings + [explain_library_error(w, facts, gpu) for w in warnings[:MAX_LIBRARY_ERRORS]]
+
+
+def _in_a_kernel_library(facts: LogFacts, gpu: GpuModel | None) -> Finding | None:
+    if gpu is None and _OTHER_VENDOR.search(facts.lines):
+        return None
+    return explain_kernel_check(facts.lines, gpu) or explain_library_fault(facts, gpu)
 
 
 def _explained_errors(findings: Sequence[Finding]) -> list[Finding]:

@@ -19,6 +19,7 @@ from .wording import MNEMONICS, sentences
 
 _NAME_IT = "Name it with --arch, or paste the output of nvidia-smi into the log."
 _ONLY_A_WARNING = "This is only a warning: if the program failed, the reason is elsewhere."
+_FIRST_BLACKWELL = min(GENERATIONS["blackwell"])
 _KV_CACHE = re.compile(r"kv.?cache", re.IGNORECASE)
 _WEIGHTS = re.compile("quantization method", re.IGNORECASE)
 _WEIGHT_ONLY = ("mxf4nvf4", "mxf4", "mxf8f6f4", "f8f6f4", "i4")
@@ -218,7 +219,9 @@ def _by_architecture(
     finding: Finding, error: LibraryError, facts: LogFacts, gpu: GpuModel
 ) -> Finding:
     """The message names no data type and no instruction."""
-    if not error.names_architecture:
+    # An older GPU may as well lack something that the message does not name.
+    is_too_new = error.refuses_gpu and gpu.capability >= _FIRST_BLACKWELL
+    if not (error.names_architecture or is_too_new):
         advice = (
             f"I cannot tell whether {gpu} lacks something or {error.library or 'the library'} "
             "does: the message names no data type, instruction or architecture."
@@ -266,7 +269,11 @@ def _its_kernels(error: LibraryError, gpu: GpuModel) -> str | None:
     if not families or own is None:
         return None
     theirs = f"It takes only {error.wanted}"
-    if any(loads(Code(Target(chip, "f")), gpu.capability) for chip in served):
+    if any(
+        loads(Code(Target(chip, "f")), gpu.capability)
+        for chip in served
+        if chip >= _FIRST_BLACKWELL
+    ):
         return (
             f"{theirs}, though this GPU is of the same family. A rebuild alone does not help: the "
             f"library's guard must be widened to take __CUDA_ARCH__ {gpu.capability}0 too."

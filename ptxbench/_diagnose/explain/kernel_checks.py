@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from ..._facts.targets import GpuModel
+from ..._facts.targets import GpuModel, Target
 from ..._results.rows.explain import Finding
 from .failures.statuses import statuses_in
 from .known_messages import Occurrence
 from .tracebacks import (
+    ENGINES,
+    KERNEL_LANGUAGES,
+    KERNEL_LIBRARIES,
     frames_before,
     innermost_frame,
     is_source_code,
@@ -15,44 +18,54 @@ from .tracebacks import (
     line_at,
     without_paths,
 )
+from .wording import listed
 
-# Not the engines that call them, whose checks are mostly of models and settings.
 _KERNELS = re.compile(
-    r"(?<![a-z])(?:flash[_-]?(?:infer|attn|attention|mla)|sgl[_-]kernel|triton(?![_-]?server)"
-    r"|cutlass|deep_?(?:gemm|ep)|transformer_?engine|tilelang|sageattention|fbgemm_gpu|mamba_ssm"
-    r"|causal_conv1d|marlin|machete|paged_?attention|_(?:scaled|grouped|scaled_grouped)_mm"
-    r"|_custom_ops)(?![a-z])|\w\.cuh?\b",
+    rf"(?<![a-z])(?:{KERNEL_LIBRARIES}|{KERNEL_LANGUAGES}|marlin|machete|paged_?attention"
+    r"|_(?:scaled|grouped|scaled_grouped)_mm|_custom_ops)(?![a-z])|\w\.cuh?\b",
     re.IGNORECASE,
+)
+_ENGINES_KERNELS = re.compile(
+    rf"(?:{ENGINES})[/\\]\S{{0,200}}?(?:(?<![a-z])kernels?|attention.(?:ops|backends)|fused_moe"
+    r"|moe_runner|(?:fp[48]|w8a8)_utils|mx_formats|float8_ops)\b"
 )
 # Words that only a GPU kernel's check has.
 _OF_A_KERNEL = re.compile(
     r"(?i:(?<![a-z])sm_?(?:[789]\d|1[0-2]\d)[af]?(?!\d)|\bcudnn|(?:attention|moe|gemm) back.?end"
-    r"|memory_efficient_attention|fused.moe|moe gemm|(?<![a-z])(?:fmha|tmem|tma_\w+)(?![a-z]))"
-    r"|Assertion error \(?\S{1,300}\.hpp:\d+|Check failed: \(.{1,300}\) is false:"
-    r"|TensorRT.LLM\]\[ERROR|(?:Hopper|Blackwell) GPUs"
-    r"|\bcuBLASLt\b|FP8 execution requires|flash attention build|min_thread_[nk]|tile_[nk]_size"
+    r"|memory_efficient_attention|fused.moe|moe gemm|(?<![a-z])(?:fmha|tmem|tma_\w+)(?![a-z])"
+    r"|trt.?llm.gen)|(?:Hopper|Blackwell) GPUs|\bcuBLASLt\b|flash attention build"
+    # How libraries print a check.
+    r"|Assertion error \(?\S{1,300}\.hpp:\d+|Check failed: \(.{1,300}\) is false:|\w\.cuh?:\d+, "
+    r"|TensorRT.LLM\]\[ERROR|CompileTimeAssertionFailure"
+    # The names of their tiles and blocks.
+    r"|min_thread_[nk]|tile_[nk](?:_size|\b)|quantization block_[nk]|numTokensPerPage"
+    # The FP8 products of PyTorch and Transformer Engine.
+    r"|FP8 execution requires|Invalid scaling configuration|(?:Tensor|Row|Block)Wise scal"
+    r"|(?:of mat1 to|mat2 shape \(\w+\)? must) be divisible by 16|should be multiple of 16 bytes"
 )
 _RAISED = re.compile(
     r"(?:(?:Runtime|Value|Assertion|NotImplemented|Op|Internal|Type)Error\b|Check failed"
-    r"|Assertion )[^\n]{0,600}"
+    r"|CompileTimeAssertionFailure|Assertion |Error in function '|what\(\): "
+    r"|\.cu:\d+ in function )[^\n]{0,600}"
 )
+# A dialog or a person gives the message without the exception's name.
+_PASTED_ALONE = re.compile(r"\A(?!.*(?:ptxas|(?i:warn|note:)))\S.{0,600}(?=\s*\Z)")
 _BARE_ASSERT = re.compile(r"\bassert [^\n]{1,300}(?=\n(?:[^\n]*[~^]{3}\s*\n)?[^\n]*$)")
 _DEMANDS = re.compile(
     r"must|should|only|expect|requir|need|not (?:support|divisible|a multiple)|unsupported"
-    r"|at (?:most|least)|exceeds|assert|check failed|invalid|not (?:valid|implemented)",
+    r"|at (?:most|least)|exceeds|assert|check failed|invalid|not (?:valid|implemented|fit)",
     re.IGNORECASE,
 )
 # Python's own errors, and demands for a release.
 _NOT_OF_THE_CALL = re.compile(
     r"unsupported operand|not supported between|\bversion\b", re.IGNORECASE
 )
-_OTHER_VENDOR = re.compile(r"\b(?:ROCm|HIP|gfx\d{3,4}\w?|MI\d{3}X?)\b|\+rocm|/opt/rocm")
 _TYPE = r"(?:torch\.|k)?(?:b?f(?:p|loat)?(?:8|16|32)|half|u?int(?:8|32|64))"
 _MEET_IT = (
     "Meet the condition in the message. If a framework made the call, upgrade it or choose another "
     "back end."
 )
-# Errors that are no demand. Each has its words, its cause and its advice.
+# Errors with a remedy of their own. Each has its words, its cause and its advice.
 _COMPLAINTS = (
     (
         r"unexpected keyword argument|required positional argument|positional arguments? but"
@@ -69,15 +82,29 @@ _COMPLAINTS = (
         "batch or a shorter sequence.",
     ),
     (
+        r"(?:per_partition|partition_size|output_size of gate).{0,80}not divisible",
+        "input",
+        "Tensor parallelism most likely cuts this weight into parts that the kernel's blocks do "
+        "not divide. Use a smaller tensor-parallel size, or another back end.",
+    ),
+    (
+        r"CompileTimeAssertionFailure",
+        "input",
+        "A static_assert of this Triton kernel refuses the call's options. If a framework made the "
+        "call, it most likely does not fit this release of the kernels: upgrade both, or choose "
+        "another back end.",
+    ),
+    (
         r"<=? ?[\w.]*[st]mem_capacity",
         "resources",
         "The kernel needs more shared or tensor memory for these sizes than an SM has. Use a "
         "smaller tile or head size, or another back end.",
     ),
     (
-        r"\b(?:no|(?:not|n't|failed to|unable to) (?:find|construct)) (?:[\w-]+ ){0,4}"
+        r"\b(?:no|missing|(?:not|n't|failed to|unable to) (?:find|construct)) (?:[\w-]+ ){0,4}"
         r"(?:kernel|back.?end|tactic|engine config|execution plan|fused moe op"
-        r"|valid config)|(?:kernel|tactic)s? (?:is |are |was )?not found|unregistered op",
+        r"|valid config)|(?:kernel|tactic)s? (?:is |are |was )?not found|unregistered op"
+        r"|does not support backend \S+ with capability",
         "library",
         "The library has no kernel for this call on {gpu}. Its choice depends on the GPU, on the "
         "shapes, types and options, and on the CUDA that built it. Upgrade it, check that it finds "
@@ -92,6 +119,7 @@ _SUBJECTS = (
         "Use a release or an attention back end that has this size on your GPU.",
     ),
     ("tile size", "maximum tensor numel|swizzled? .{0,20}box", "Use smaller blocks."),
+    ("page size", r"tokens_?per_?page", _MEET_IT),
     (
         "shape or alignment",
         r"divisible by|multiple of|% ?\w+ ?== ?0|power.of.(?:2|two)|\baligned|\balignment"
@@ -100,7 +128,7 @@ _SUBJECTS = (
     ),
     (
         "memory layout",
-        r"contiguous|\bstrides?\b|be swizzled|(?:row|col(?:umn)?)[_ -]major",
+        r"contiguous|\bstrides?\b(?!.{0,20}multiple of)|be swizzled|(?:row|col(?:umn)?)[_ -]major",
         "Copy the tensor into the layout that the message names. "
         "For row-major, .contiguous() does that.",
     ),
@@ -110,11 +138,12 @@ _SUBJECTS = (
         r"|dtype(?!=)|scalar.type|data ?type",
         "Convert the tensor to a type that the kernel takes, or choose another back end.",
     ),
-    ("shape", r"shapes?\b(?! should)|\.size\(-?\d|\.(?:dim|numel)\(|\.ndim|\b[1-5]-?D\b", _MEET_IT),
 )
+# Most of those demands speak of a shape too.
+_ANY_SHAPE = ("shape", r"shapes?\b|\.size\(-?\d|\.(?:dim|numel)\(|\.ndim|\b[1-5]-?D\b", _MEET_IT)
 _A_SIZE = re.compile(
     r"(?<![a-z])(?:num_?\w*(?:heads|tokens|experts)|(?:page|block|group|hidden|batch)_?size"
-    r"|top_?k|next_n|seq_?len|block_kv|\w+_dim\b)",
+    r"|top_?k|next_n|seq_?len|block_kv|tile_[mnk]|n_group|\w+_dim\b)",
     re.IGNORECASE,
 )
 _UNSUPPORTED = re.compile(
@@ -122,22 +151,20 @@ _UNSUPPORTED = re.compile(
     r"|\bonly\b.{1,80}\bsupported|not valid for this configuration",
     re.IGNORECASE,
 )
+_A_CHIP = re.compile(
+    r"(?<![a-z])sm_?(\d{2,3})[af]?\b(?!\+| or (?:newer|later|higher))", re.IGNORECASE
+)
 _A_COMBINATION = re.compile(r"not (?:yet )?supported (?:with|when)|\bwith .{1,40} not support")
 _STATIC_ASSERTION = re.compile(
     r"(?:cutlass|cute|deep_gemm|flashinfer|[Kk]ittens)[/\\][^\s(]{1,200}\(\d+\): error: "
     r'(static assertion failed with "[^\n]{1,300})'
 )
-_DSL_FAILED = re.compile(r"DSLRuntimeError: [^\n]{0,40}\bICE\b|MLIRError: [^\n]{1,200}")
-_WRITTEN_IN_THE_DSL = re.compile(r"(?:flash_attn|flashinfer|quack|sglang|vllm)[/\\]")
-_TRACEBACK_CHARACTERS = 3000
 _LAST_CHARACTERS = 200_000
 
 
 def explain_kernel_check(text: str, gpu: GpuModel | None) -> Finding | None:
     """A build stops at its first failed check, and a program at its last."""
-    if gpu is None and _OTHER_VENDOR.search(text):
-        return None
-    return _static_assertion(text, gpu) or _dsl_failure(text, gpu) or _last_check(text, gpu)
+    return _static_assertion(text, gpu) or _last_check(text, gpu)
 
 
 def _static_assertion(text: str, gpu: GpuModel | None) -> Finding | None:
@@ -151,35 +178,37 @@ def _static_assertion(text: str, gpu: GpuModel | None) -> Finding | None:
     return Occurrence((), failed[1], 1).finding("input", gpu, advice)
 
 
-def _dsl_failure(text: str, gpu: GpuModel | None) -> Finding | None:
-    if not (failed := _DSL_FAILED.search(text)):
-        return None
-    frames = text[max(0, failed.start() - _TRACEBACK_CHARACTERS) : failed.end()]
-    if not ("cutlass" in frames and _WRITTEN_IN_THE_DSL.search(frames)):
-        return None
-    advice = (
-        "The CuTe DSL cannot compile this library's kernel. The kernel may not handle this "
-        "call on this GPU, or be written for another release of the DSL. Upgrade the "
-        "library with the nvidia-cutlass-dsl that it asks for, or choose another back end."
-    )
-    return Occurrence((), failed[0], 1).finding("library", gpu, advice)
-
-
 def _last_check(text: str, gpu: GpuModel | None) -> Finding | None:
     for message in reversed(list(_checks_in(text[-_LAST_CHARACTERS:]))):
         seen, words = Occurrence((), message[:300], 1), without_paths(message)
         for complaint, cause, advice in _COMPLAINTS:
             if re.search(complaint, words, re.IGNORECASE):
                 return seen.finding(cause, gpu, advice.format(gpu=gpu or "this GPU"))
+        if gpu and (other := _for_other_chips(words, gpu)):
+            return seen.finding("library", gpu, other)
         is_demand = _DEMANDS.search(words) and not _NOT_OF_THE_CALL.search(words)
         if is_demand and (refusal := _refusal(words)):
             return seen.finding("input", gpu, refusal)
     return None
 
 
+def _for_other_chips(message: str, gpu: GpuModel) -> str | None:
+    """Of several conditions, the chip is the one that no call can meet."""
+    wanted = [int(number) for number in _A_CHIP.findall(message.partition("requires ")[2])]
+    if not wanted or min(wanted) < 90 or any(n // 10 == gpu.capability // 10 for n in wanted):
+        return None
+    return (
+        f"The library most likely has no kernel for {gpu} on this path: among its conditions is "
+        f"{listed(map(Target, wanted), 'or')}. Upgrade it, or choose another back end."
+    )
+
+
 def _refusal(message: str) -> str | None:
     """The advice names a subject only if the message has no other."""
     subjects = [row for row in _SUBJECTS if re.search(row[1], message, re.IGNORECASE)]
+    is_of_sizes = any(subject.startswith("shape") for subject, _, _ in subjects)
+    if not is_of_sizes and re.search(_ANY_SHAPE[1], message, re.IGNORECASE):
+        subjects.append(_ANY_SHAPE)
     if _A_COMBINATION.search(message) or (not subjects and _UNSUPPORTED.search(message)):
         return (
             "This back end's kernels do not support what the message names. Choose another back "
@@ -195,13 +224,15 @@ def _refusal(message: str) -> str | None:
 
 def _checks_in(text: str) -> Iterator[str]:
     """The errors that were raised in a library of kernels, in its name, or in a kernel's words."""
-    for raised in list(_RAISED.finditer(text))[-20:]:
+    for raised in list(_RAISED.finditer(text))[-20:] or _PASTED_ALONE.finditer(text):
         line = line_at(text, raised.start())
         frame = innermost_frame(frames_before(text, raised.start()))
         message, said = raised[0], raised[0].removeprefix("AssertionError").strip(": \t")
         if not said and (source := _BARE_ASSERT.search(f"{frame}\n{line}")):
             message = source[0]
-        is_in_kernels = "line " in frame and _KERNELS.search(frame)
+        is_in_kernels = "line " in frame and (
+            _KERNELS.search(frame) or _ENGINES_KERNELS.search(frame)
+        )
         # Loaders and engines speak of a kernel's types too.
         is_in_their_name = _KERNELS.search(line) and not re.search(_TYPE, message, re.IGNORECASE)
         is_theirs = is_in_kernels or is_in_their_name or _OF_A_KERNEL.search(line)

@@ -7,10 +7,12 @@ line counts only if the failure itself has evidence of the GPU.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from ..._facts.hardware import GENERATIONS
 from ..._facts.releases import Version, version_key
 from .back_ends import BackEnd, back_ends_in
+from .conditions import failed_conditions
 from .features import Feature, family_in, instructions_in, types_in
 from .requirement import NO, ONLY, Requirement, chips_in
 from .tracebacks import (
@@ -53,6 +55,11 @@ _NO_ARCHITECTURE = re.compile(
     rf"(?:{NO})\w*:?(?: (?:on|in|for|by|this|your|the|current|gpu|cuda|compute|device|sm))* "
     rf"{_CHIP_WORD}|{_CHIP_WORD}(?: is| are)? (?:{NO})|(?:unknown|invalid) (?:gpu|cuda) arch"
     rf"|(?:{NO})\w*(?: yet)? (?:on|for) (?:nvidia )?(?:{'|'.join(GENERATIONS)}) (?:gpu|arch)"
+)
+# All of a kernel or a library is refused, and no feature is blamed.
+_NO_GPU = re.compile(
+    r"(?:unsupported (?:gpu|cuda device)"
+    r"|not (?:implemented|supported) (?:for|on) (?:this|your|the current) (?:gpu|device))\W*$"
 )
 # The instruction itself is refused, not some use of it.
 _INSTRUCTION = r"(?:tma|w?gmma|tcgen05|[a-z\d]+(?:\.[\w:]+)+|setmaxnreg|(?:ld|st)matrix)"
@@ -113,6 +120,7 @@ class LibraryError:
     cuda_found: Version | None = None  # the release that it says the user has
     has_other_reasons: bool = False  # another back end was rejected, and not for the GPU
     unbuilt: str | None = None  # a back end that would serve, had it been built
+    refuses_gpu: bool = False  # as a whole
     count: int = 1
 
 
@@ -121,13 +129,12 @@ def library_errors_in(text: str, is_explained: Callable[[str], bool]) -> list[Li
     text = _BROKEN_AT_A_WORD.sub(" ", text)
     found: dict[object, LibraryError] = {}
     positions = []
-    for line, position in _lines(text):
-        if not is_explained(line) and (error := _read(line, text, position)):
-            positions.append(position)
-            key = error.feature or error.tool or error.cuda
-            earlier = found.pop(key, None)
-            best = earlier if earlier and earlier.is_error > error.is_error else error
-            found[key] = replace(best, count=earlier.count + 1 if earlier else 1)
+    for error, position in _errors(text, is_explained):
+        positions.append(position)
+        key = error.feature or error.tool or error.cuda
+        earlier = found.pop(key, None)
+        best = earlier if earlier and earlier.is_error > error.is_error else error
+        found[key] = replace(best, count=earlier.count + 1 if earlier else 1)
     back_ends = list(back_ends_in(text, positions))
     others = [back_end for back_end in back_ends if not back_end.refuses_gpu]
     names_gpu = len(others) < len(back_ends)
@@ -141,6 +148,15 @@ def library_errors_in(text: str, is_explained: Callable[[str], bool]) -> list[Li
     elif names_gpu and others and not any(back_end.is_only_too_new for back_end in back_ends):
         found = {key: replace(error, has_other_reasons=True) for key, error in found.items()}
     return sorted(found.values(), key=lambda error: (error.is_error, not error.is_warning))[::-1]
+
+
+def _errors(text: str, is_explained: Callable[[str], bool]) -> Iterator[tuple[LibraryError, int]]:
+    for line, position in _lines(text):
+        if not is_explained(line) and (error := _read(line, text, position)):
+            yield error, position
+    for source, words, position in islice(failed_conditions(text), _MOST_LINES):
+        if error := _read(words, text, position):
+            yield replace(error, message=source[:300]), position
 
 
 def _not_built(back_end: BackEnd, library: str | None, theirs: int | None) -> LibraryError:
@@ -225,6 +241,7 @@ def _read(line: str, text: str, position: int) -> LibraryError | None:
         cuda=cuda,
         cuda_found=version_key(found[1]) if (found := _CUDA_FOUND.search(lower)) else None,
         names_architecture=bool(theirs or wanted or refuses_architecture or is_left_out),
+        refuses_gpu=bool(_NO_GPU.search(lower)),
     )
 
 

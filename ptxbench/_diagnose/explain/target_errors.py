@@ -184,7 +184,10 @@ def _answer(subjects: str, lead: _Refusal, failed: Target, asked: Target) -> str
     if diagnosis.cause == "toolkit":
         return sentences(f"The toolkit is too old for {subjects}.", diagnosis.advice)
     if diagnosis.fix is None:
-        return f"No GPU of {chip} has {subjects}, so no flag helps."
+        return (
+            f"No GPU of {chip} has {subjects}, so no flag helps. The kernel must do without it: if "
+            "it is a library's, upgrade that or choose another back end."
+        )
     other = mma_of(read_opcode(diagnosis.fix.instruction.split()[0]))
     match diagnosis.cause:
         case "suffix":

@@ -1,4 +1,4 @@
-"""The tensor map that CUTLASS or TileLang prints when the driver refuses it."""
+"""The tensor map that a library prints when the driver refuses it."""
 
 import re
 from collections.abc import Iterator
@@ -29,11 +29,36 @@ _FIELD = re.compile(
     r"|interleave|swizzle) +"
     r"[(\[]?((?:0x[0-9a-f]{1,16}|\d{1,20})(?:, ?\d{1,20}){0,4})[)\]]?(?![\w,(])"
 )
+# TensorRT-LLM and FlashInfer have other names, and put spaces between the values.
+_OTHER_HEADING = "tmaFormat:"
+_OTHER_NAMES = {
+    "tmaFormat": "format",
+    "dim": "dim",
+    "gmem": "gmem_address",
+    "Shape": "globalDim",
+    "Stride": "globalStrides",
+    "tileShapes": "boxDim",
+    "tileStrides": "elementStrides",
+    "swizzleType": "swizzle",
+}
+_OTHER_FIELD = re.compile(
+    rf"\b({'|'.join(_OTHER_NAMES)}): +((?:0x[0-9a-f]{{1,16}}|\d{{1,20}})(?: \d{{1,20}}\b){{0,4}})"
+)
+# With any other status, the map is not at fault. TileLang prints the map's name in its place.
+_REFUSED = re.compile(
+    r"Failed to initialize the TMA descriptor (?:1|due to invalid argument|\w+_desc\w*)\b"
+)
+_THE_RULES = (
+    "The driver most likely refused a field of a tensor map, which the log does not show whole. "
+    "The address and each stride must be multiples of 16 bytes, no dimension may be 0, and a box "
+    "has at most 256 elements on each side. Pad or copy the tensor, or use a kernel without TMA."
+)
 # In the order of CUtensorMapDataType, which is not that of tensormap.replace.
 _ELEMENTS = (
     *("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32.ftz", "tf32"),
     *("tf32.ftz", "b4x16", "b4x16_p64", "b6x16_p32"),
 )
+_WAS_NEGATIVE = 2**60  # a negative count of bits, as an unsigned count of bytes
 _WIDEST_SWIZZLE = 3  # CUtensorMapSwizzle's later values are kinds of it
 
 
@@ -76,20 +101,23 @@ class _TensorMap:
 
 def explain_tensor_map(text: str, gpu: GpuModel | None) -> list[Finding]:
     """Of the first dump that can be read: several threads may print theirs into each other."""
-    dumps = (part[:_LONGEST_DUMP] for part in text.split(_HEADING, 50)[1:])
-    fields = next(filter(None, (_fields(_HEADING + dump) for dump in dumps)), None)
-    if fields is None:
+    heading = _HEADING if _HEADING in text else _OTHER_HEADING
+    dumps = (heading + part[:_LONGEST_DUMP] for part in text.split(heading, 50)[1:])
+    fields = next(filter(_is_whole, map(_fields, dumps)), None)
+    if fields is None and not _REFUSED.search(text):
         return []
     finding = Finding(
         cause="tensor-map",
         target=str(gpu.target) if gpu else None,
-        count=text.count(_HEADING),
+        count=text.count(heading) or 1,
         message="Failed to initialize the TMA descriptor",
         advice="",
     )
     _, tma = next(instructions_in("TMA"))
     if gpu and tma.is_on(gpu) is False:
         return [chip_lacks(finding, tma, gpu)]
+    if fields is None:
+        return [replace(finding, advice=_THE_RULES)]
     if problems := list(_problems(fields)):
         return [replace(finding, advice=sentences(*problems))]
     verdict = "is interleaved, which I cannot check" if fields["interleave"][0] else "looks legal"
@@ -100,17 +128,24 @@ def explain_tensor_map(text: str, gpu: GpuModel | None) -> list[Finding]:
     return [replace(finding, cause=None, advice=advice)]
 
 
-def _fields(dump: str) -> dict[str, list[int]] | None:
-    fields: dict[str, list[int]] = {}
-    for name, values in _FIELD.findall(dump):
-        numbers = [int(value, 16 if "x" in value else 10) for value in values.split(",")]
-        fields.setdefault(name, numbers)
+def _fields(dump: str) -> dict[str, list[int]]:
+    """All under CUTLASS's names."""
+    is_other = dump.startswith(_OTHER_HEADING)
+    fields: dict[str, list[int]] = {_HEADING: [0], "interleave": [0]} if is_other else {}
+    for name, values in (_OTHER_FIELD if is_other else _FIELD).findall(dump):
+        numbers = [int(v, 16 if "x" in v else 10) for v in values.replace(",", " ").split()]
+        fields.setdefault(_OTHER_NAMES.get(name, name), numbers)
+    if is_other and "globalStrides" in fields:
+        # It has no innermost stride, and prints past the end of its arrays.
+        fields["globalStrides"].insert(0, 0)
+    return fields
+
+
+def _is_whole(fields: dict[str, list[int]]) -> bool:
     if len(fields) < 10 or fields["format"][0] >= len(_ELEMENTS):
-        return None
-    rank = fields["dim"][0]
+        return False
     lengths = [len(fields[name]) for name in ("globalDim", "boxDim", "elementStrides")]
-    is_whole = rank <= min(*lengths, len(fields["globalStrides"]) + 1)
-    return fields if 1 <= rank <= MAX_RANK and is_whole else None
+    return 1 <= fields["dim"][0] <= min(MAX_RANK, *lengths, len(fields["globalStrides"]) + 1)
 
 
 def _problems(fields: dict[str, list[int]]) -> Iterator[str]:
@@ -148,6 +183,11 @@ def _problems(fields: dict[str, list[int]]) -> Iterator[str]:
             break
         if problem:
             yield f"The tensor map's stride {stride} is illegal: {problem}."
+        if problem and stride >= _WAS_NEGATIVE:
+            yield (
+                "So large a stride most often comes from a product that overflowed 32 bits. Use a "
+                "smaller tensor, or a release that computes it in 64 bits."
+            )
     if problem := replace(legal, shape=dumped.shape).problem():
         reason = "a dimension is 0, as in an empty tensor" if 0 in dumped.shape else problem
         yield f"The tensor map's globalDim {dumped.shape} is illegal: {reason}."

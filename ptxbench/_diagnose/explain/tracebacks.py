@@ -2,13 +2,22 @@
 
 import re
 
-# Libraries of GPU kernels and the engines that call them, as their folders are named.
+# Each as its folder is named. Users write their own kernels with these.
+KERNEL_LANGUAGES = r"triton(?![_-]?server|_kernels)|cutlass|tilelang|helion"
+KERNEL_LIBRARIES = (
+    r"flash[_-]?(?:infer|attn|attention|mla)|sgl[_-]kernel|deep_?(?:gemm|ep)|transformer_?engine"
+    r"|triton_kernels|sageatt(?:entio)?n3?|(?:spas_sage|block_sparse)_attn|fbgemm_gpu|mamba_ssm"
+    r"|causal_conv1d|liger_kernel|natten|quack|b12x|gemlite|comfy_kitchen|fla(?=[/\\]+ops)"
+)
+# These have kernels too, but most of their checks are of models and settings.
+ENGINES = r"vllm|sglang|tensorrt(?:_llm)?|lmdeploy|torchao|xformers|bitsandbytes|nunchaku"
 _GPU_LIBRARIES = re.compile(
-    r"(?<![a-z])(vllm|sglang|sgl[_-]kernel|flashinfer|flash[_-]?(?:attn|attention|mla)|triton"
-    r"|cutlass|deep_?gemm|deep_?ep|transformer_?engine|xformers|tensorrt(?:_llm)?|tilelang|torchao"
-    r"|bitsandbytes|sageattention|nunchaku|fbgemm_gpu|cudnn|cupy|ggml-cuda|lmdeploy)(?![a-z])",
+    rf"(?<![a-z])({KERNEL_LIBRARIES}|{KERNEL_LANGUAGES}|{ENGINES}|cudnn|cupy|ggml-cuda)(?![a-z])",
     re.IGNORECASE,
 )
+_SPEAKS_OF_ITSELF = re.compile(rf"Error: ((?i:{KERNEL_LIBRARIES}|triton)) (?:only|requires)")
+# Other projects name a folder after the language of its kernels.
+_INSIDE_ANOTHER = re.compile(rf"(?:{KERNEL_LANGUAGES})(?![/\\]+(?:include|lib|python|src)\b)")
 _PATH = re.compile(
     r"(?<![^\s\"'(])(?!(?i:sm)?_?\d[\w.]*/)"  # SM100/103/107 is no path
     r"[^\s\"'(/\\]{0,200}[/\\][^\s\"'/\\]{0,200}[/\\][^\s\"']{0,400}"
@@ -86,10 +95,12 @@ def library_at(text: str, position: int) -> str | None:
     paths = _PATH.findall(f"{before}\n{line}") or _PATH.findall(after)
     for path in reversed(paths):
         if not _PASSES_ON.search(path):
-            inside = path.rpartition("-packages")[2]
+            _, is_installed, inside = path.rpartition("-packages")
+            inside = inside if is_installed else _INSIDE_ANOTHER.sub("", inside)
             names = _GPU_LIBRARIES.findall(inside)[:1] or _PACKAGE.findall(path)
             return str(names[0]) if names else None
-    return None
+    named = _SPEAKS_OF_ITSELF.search(line)
+    return named[1] if named else None
 
 
 def last_exception(text: str) -> str | None:

@@ -19,6 +19,7 @@ from .known_messages import KnownMessage, Occurrence
 from .log_facts import LogFacts
 from .reader import phrase
 from .toolkit import needs_cuda
+from .tracebacks import last_exception
 from .wording import listed, probe_command, sentences
 
 _TARGET = r"'(sm_\d{2,3}[af]?)'"
@@ -122,11 +123,14 @@ def _only_old_ptx(seen: Occurrence, facts: LogFacts, gpu: GpuModel, code: Code) 
             f"came with it has failed, most likely for that reason. {remedy}"
         )
         return seen.finding("wrong-binary", gpu, advice)
-    advice = (
-        f"I cannot tell whether this PyTorch will work on {gpu}. The driver can compile its "
-        f"{code}, which may take many minutes, but its cuDNN and cuBLAS may fail. {remedy}"
+    risks = (
+        f"The driver can compile its {code}, which may take many minutes, but its cuDNN and cuBLAS "
+        f"may fail. {remedy}"
     )
-    return seen.finding(None, gpu, advice)
+    if last_exception(facts.lines):
+        doubt = f"I cannot tell whether the program failed because PyTorch is older than {gpu}."
+        return seen.finding(None, gpu, f"{doubt} {risks}")
+    return seen.finding("wrong-binary", gpu, f"This PyTorch has no machine code for {gpu}. {risks}")
 
 
 def _harmless(seen: Occurrence, gpu: GpuModel, code: Code) -> Finding:

@@ -43,7 +43,7 @@ LDMATRIX = errors("Feature 'ldmatrix' requires .target sm_75 or higher")
     ("log", "arch", "cause", "says"),
     [
         (OLD_TORCH + CUDNN, None, "wrong-binary", "CUDA 11.1 or later"),
-        (OLD_TORCH, None, None, "cuDNN and cuBLAS may fail"),
+        (OLD_TORCH, None, "wrong-binary", "cuDNN and cuBLAS may fail"),
         (TRITON.format(98304, 49152), "P40", "resources", "no build flag helps"),
         (TRITON.format(65538, 65536), "T4", "resources", "65,538 bytes"),
         (STATIC.format(256 << 10, 48 << 10), None, "resources", "Shrink the tile."),

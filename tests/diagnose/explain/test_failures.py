@@ -221,6 +221,29 @@ def test_a_tensor_map_is_checked_field_by_field(fields, says):
     assert [words for words in says if words not in finding.advice] == []
 
 
+@pytest.mark.parametrize(
+    ("strides", "cause", "says"),
+    [
+        ("128 2 4096", "tensor-map", "and 2 is not"),
+        (f"128 2048 {2**61 - 2**31}", "tensor-map", "overflowed 32 bits"),
+        ("128 2048 4096", None, "looks legal"),
+    ],
+)
+def test_flashinfers_dump_is_read_without_what_lies_past_its_arrays(strides, cause, says):
+    log = (
+        "Error: Failed to initialize the TMA descriptor due to invalid argument\n"
+        f"tmaFormat: 9 dim: 4 gmem: 0xf64d740000\nShape: 64 16 1 77 0\nStride: {strides} 337\n"
+        "tileShapes: 64 16 1 1 1024\ntileStrides: 1 1 1 1 19697\nswizzleType: 3\n"
+    )
+    finding = only_finding(log, "B200")
+    assert (finding.cause, says in finding.advice) == (cause, True)
+
+
+@pytest.mark.parametrize(("status", "cause"), [("1", "tensor-map"), ("700", "kernel-fault")])
+def test_a_refused_tensor_map_without_its_fields(status, cause):
+    assert only_finding(f"Error: Failed to initialize the TMA descriptor {status}").cause == cause
+
+
 def test_a_legal_tensor_map_is_not_blamed():
     assert only_finding(dump(), "H100").cause is None
     assert only_finding(dump(), "A100").cause == "absent"

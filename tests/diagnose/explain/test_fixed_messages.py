@@ -50,6 +50,16 @@ NEEDS_DRIVER = "CUDA error: API call is not supported in the installed CUDA driv
         ("no-managed-hints", "CUDA Error: invalid device ordinal while calling cuMemAdvise"),
         ("misaligned", "Kernel execution error: misaligned address"),
         ("no-variable", "CUDA error: invalid device symbol"),
+        ("torch-capture", "Cannot call CUDAGeneratorImpl::current_seed during CUDA graph capture"),
+        ("custom-all-reduce", "Cuda error /csrc/custom_all_reduce.cuh:164 'invalid argument'"),
+        ("no-kernel-for-type", "RuntimeError: \"mul_cuda\" not implemented for 'Float8_e4m3fn'"),
+        ("nvshmem-network", "init.cu:1007: non-zero status: 7 nvshmem setup connections failed"),
+        ("no-mmq-tile", "mmq_x_best=0\nmmq.cuh:4135: fatal error"),
+        ("mixed-tensorrt", "Internal Error (Assertion validateCaskKLibSize(buffer.size) failed.)"),
+        ("flashinfer-download", "AssertionError: BatchedGemmEnums.h not found"),
+        ("no-pinned-memory", "RuntimeError: UVA is not available"),
+        ("other-architecture", "Rebuild this file with -gpu=cc120 to use NVIDIA Tesla GPU 0"),
+        ("other-interface", "AttributeError: 'CompiledKernel' object has no attribute 'shared'"),
         ("no-operator", "Could not run 'ops::f' with arguments from the 'CUDA' backend."),
         ("cpu-library", "RuntimeError: nms_impl: implementation for device cuda:0 not found."),
         ("cpu-fallback", NO_GPU_BUILD),
@@ -258,3 +268,33 @@ def test_a_refused_call_comes_before_the_fault_that_follows_it():
 )
 def test_other_spellings_of_tritons_limit(log):
     assert "wants 144 KB" in only_finding(log).advice
+
+
+@pytest.mark.parametrize(
+    ("meaning", "log"),
+    [
+        ("cutlass-too-large", "Failed to initialize cutlass TMA WS grouped gemm"),
+        ("hadamard-kernel", "in function row_col_rht_gemm_ntt_w_sfc: CUDA Error: invalid argument"),
+        (
+            "stochastic-rounding",
+            "cvt_stochastic_rounding: FP4 cvt PTX instructions are architecture-specific.",
+        ),
+        ("int8-layouts-gone", "Exception: cublasLt ran into an error!"),
+        ("tensorflow-ptx", "tf_gpu_runtime_wrappers.cc:40] failed with 'CUDA_ERROR_INVALID_PTX'"),
+    ],
+)
+def test_a_meaning_that_depends_on_the_chip(meaning, log):
+    assert only_finding(log, "RTX 5090").advice.startswith(MEANINGS[meaning].advice)
+    for arch in ("A100", None):
+        assert not any(finding.cause for finding in findings_in(log, arch))
+
+
+@pytest.mark.parametrize(("arch", "cause"), [("RTX 5090", "toolkit"), ("A100", None)])
+def test_a_vague_status_in_a_cuda_from_before_the_gpu(arch, cause):
+    log = "torch 2.4.0+cu121\nRuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED"
+    assert only_finding(log, arch).cause == cause
+
+
+@pytest.mark.parametrize("log", ["cudaSetDevice err: 802", "cudart init failure: 802"])
+def test_a_status_by_its_number_alone(log):
+    assert "fabric" in only_finding(log).advice

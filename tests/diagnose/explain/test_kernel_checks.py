@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.logs import findings_in, only_finding
+from tests.logs import findings_in, only_finding, raised
 
 CUTE = "Attempting to use SM80_16x8x16_F32F16F16F32_TN without CUTE_ARCH_MMA_SM80_ENABLED"
 GGML = "ERROR: CUDA kernel mul_mat_vec has no device code compatible with CUDA arch {}."
@@ -12,10 +12,6 @@ OF_TENSORRT = (
     "[E] Error[9]: IBuilder::buildSerializedNetwork: Error Code 9: API Usage Error (Networks with "
     "FP8 Q/DQ layers require hardware with FP8 support.)"
 )
-
-
-def raised(package, message, source="run(x)"):
-    return f'  File "/env/site-packages/{package}/ops.py", line 7, in f\n    {source}\n{message}\n'
 
 
 @pytest.mark.parametrize(
@@ -40,6 +36,15 @@ def raised(package, message, source="run(x)"):
             "RuntimeError: Check failed:\n  (n == 1) is false:\n  scale should have shape [1]",
             "shape",
         ),
+        ("size_n = 8608 is not divisible by tile_n_size = 64", "alignment"),
+        ("RuntimeError: strides should be multiple of 16 bytes", "alignment"),
+        ("RuntimeError: Expected trailing dimension of mat1 to be divisible by 16", "alignment"),
+        ("RuntimeError: Expect headDim <= 2048 && numTokensPerPage <= 128", "arguments"),
+        ("RuntimeError: cache, csrc/cache.cu:9,\npe_dim must be 64 for fp8", "arguments"),
+        ("  what():  flashinfer: head_dim must be 128", "head"),
+        (raised("vllm/layers/fused_moe", "AssertionError", "assert k % 128 == 0"), "alignment"),
+        ("ValueError: partition_size = 192 is not divisible by quantization block_n", "parallel"),
+        ("triton.compiler.errors.CompileTimeAssertionFailure: at 38:8:", "static_assert"),
         ('cute/layout.hpp(9): error: static assertion failed with "Shape mismatch"', "template"),
     ],
 )
@@ -56,12 +61,12 @@ def test_a_check_of_the_inputs(log, subject):
         raised("flash_attn", "ValueError: dropout must be positive"),
         raised("flashinfer", "AssertionError", "assert page_size is not None"),
         raised("transformers", "ValueError: No suitable backend for this audio file"),
-        raised("own_kernels", "cutlass.base_dsl.DSLRuntimeError: ICE"),
         raised("triton", "TypeError: unsupported operand type(s) for /: 'Path' and 'NoneType'"),
         raised("flashinfer", "RuntimeError: not supported with cudnn version below 9"),
         "RuntimeError: Assertion error (csrc/runtime.hpp:45): names.size() == 1",
         "NotImplementedError: No operator found for `memory_efficient_attention_forward`",
         "WARNING Skipping a cutlass tactic: RuntimeError: k must be a multiple of 16",
+        "Using the SM90 attention kernel, which only supports head_dim 128\nServer is ready",
         'boost/any.hpp(9): error: static assertion failed with "Shape mismatch"',
     ],
 )
@@ -86,7 +91,8 @@ def test_other_checks_get_no_cause(log):
         ("Check failed: unregistered op for Gemm(dtype=BF16, arch=Sm90)", "library", "no kernel"),
         (raised("flashinfer", "ValueError: workspace_buffer too small"), "resources", "Enlarge"),
         (raised("flash_attn", "AssertionError", "assert n <= TMEM_CAPACITY"), "resources", "an SM"),
-        (raised("flash_attn", "cutlass.base_dsl.DSLRuntimeError: ICE"), "library", "CuTe DSL"),
+        ("Error in function 'run' at k.cuh:9: Missing TRTLLM-GEN kernel", "library", "no kernel"),
+        ("RuntimeError: It requires the fast path (sm100 + head_dim=128)", "library", "is sm_100"),
     ],
 )
 def test_an_error_that_is_no_demand(log, cause, says):
@@ -137,3 +143,39 @@ def test_a_check_of_the_chip_comes_first():
 )
 def test_a_guard_is_set_against_the_gpu(log, arch, cause):
     assert only_finding(log, arch).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("condition", "arch", "cause", "says"),
+    [
+        ("is_sm100_supported() or is_sm90_supported()", "RTX 5090", "library", "10.x or sm_90"),
+        ("is_sm100_supported()", "B300", "library", "meets the stated requirement"),
+        ("torch.cuda.get_device_capability()[0] >= 9", "A100", "absent", "sm_90 or later"),
+        ("arch_major == 9 or arch_major == 10", "spark", "library", "9.x or 10.x"),
+    ],
+)
+def test_a_condition_on_the_chip_is_read_as_a_requirement(condition, arch, cause, says):
+    for log in (
+        raised("sglang", "AssertionError", f"assert {condition}"),
+        f"RuntimeError: Expected {condition} to be true, but got false.",
+        f"RuntimeError: Assertion error (csrc/gemm.hpp:5): {condition}",
+    ):
+        finding = only_finding(log, arch)
+        assert (finding.cause, says in finding.advice) == (cause, True)
+        assert condition in finding.message
+
+
+@pytest.mark.parametrize("condition", ["is_sm90 or is_causal", "not is_sm90", "is_sm90 and x"])
+def test_a_condition_on_more_than_the_chip_is_no_requirement(condition):
+    log = raised("model", "AssertionError", f"assert {condition}")
+    assert findings_in(log, "RTX 5090") == []
+
+
+@pytest.mark.parametrize(("arch", "cause"), [("spark", "library"), ("T4", None)])
+def test_a_gpu_that_is_refused_for_no_stated_reason(arch, cause):
+    assert only_finding("RuntimeError: Unsupported GPU", arch).cause == cause
+
+
+def test_a_folder_of_cutlass_kernels_is_not_cutlass():
+    log = "RuntimeError: /src/csrc/w8a8/cutlass/c3x/helper.hpp:34, Int8 not supported on SM120."
+    assert "Upgrade the library" in only_finding(log).advice

@@ -16,7 +16,8 @@ _NAME = re.compile(r"(?:cudaError(?!Enum)[A-Z]|CUDA_ERROR_(?!CHECK)|CUBLAS_STATU
 _NUMBER = re.compile(
     r"(?:CUDA|Cuda|cuda) (?:runtime |driver )?(?:error|Error|failure)(?: code)?[:= (]{1,3}"
     r"(?P<number>[1-9]\d\d)\b(?![.,]\d)"
-    r"|(?:TMA descriptor |\berr (?=\d+ != CUDA_SUCCESS))(?P<bare>[1-9]\d\d)\b"
+    r"|(?:TMA descriptor |cuda(?:rt| driver library) init failure: |\berr (?=\d+ != CUDA_SUCCESS)"
+    r"|\bcu(?:da)?[A-Z]\w{3,40} (?:err|failed): (?=\d{3}(?:\n|$)))(?P<bare>[1-9]\d\d)\b"
 )
 # Other programs say "out of memory" and "invalid argument" too.
 _FROM_CUDA = re.compile(

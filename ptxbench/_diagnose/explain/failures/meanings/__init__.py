@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from ....._facts.targets import GpuModel
+
 
 class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """An entry of this folder's tables. codes.toml points to it, or it has `messages`."""
@@ -16,11 +18,15 @@ class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     command: str | None = None
     messages: tuple[str, ...] = ()  # patterns, of which none may fit a healthy machine's log
     near_gpu_code: bool = False  # other programs print those messages too
+    only_on: tuple[int, ...] = ()  # the compute capabilities on which the messages mean this
     survivable: bool = False  # programs go on after them, so a later exception is another matter
     outranks: tuple[str, ...] = ()  # entries that would misread the same failure
     symptom: bool = False  # it often follows from another failure, and is shown only without one
     own_message: bool = False  # a KnownMessage explains CUDA's usual words for it better
     finds_line: bool = False  # a kernel stopped, although the cause is not known
+
+    def holds_on(self, gpu: GpuModel | None) -> bool:
+        return not self.only_on or (gpu is not None and gpu.capability in self.only_on)
 
 
 class CudaError(NamedTuple):
