@@ -44,12 +44,15 @@ _OF_A_KERNEL = re.compile(
     r"|(?:of mat1 to|mat2 shape \(\w+\)? must) be divisible by 16|should be multiple of 16 bytes"
 )
 _RAISED = re.compile(
-    r"(?:(?:Runtime|Value|Assertion|NotImplemented|Op|Internal|Type)Error\b|Check failed"
-    r"|CompileTimeAssertionFailure|Assertion |Error in function '|what\(\): "
+    r"(?:(?:Runtime|Value|Assertion|NotImplemented|Op|Internal|Type|Supported)Error\b"
+    r"|Check failed|CompileTimeAssertionFailure|Assertion |Error in function '|what\(\): "
     r"|\.cu:\d+ in function )[^\n]{0,600}"
 )
 # A dialog or a person gives the message without the exception's name.
-_PASTED_ALONE = re.compile(r"\A(?!.*(?:ptxas|(?i:warn|note:)))\S.{0,600}(?=\s*\Z)")
+_PASTED_ALONE = re.compile(
+    r"\A(?!.*(?:ptxas|\d\)?: error|(?i:warn|note:)))(?=.*\b(?i:must|not|no|invalid)\b)"
+    r"\S.{0,600}(?=\s*\Z)"
+)
 _BARE_ASSERT = re.compile(r"\bassert [^\n]{1,300}(?=\n(?:[^\n]*[~^]{3}\s*\n)?[^\n]*$)")
 _DEMANDS = re.compile(
     r"must|should|only|expect|requir|need|not (?:support|divisible|a multiple)|unsupported"
@@ -58,7 +61,8 @@ _DEMANDS = re.compile(
 )
 # Python's own errors, and demands for a release.
 _NOT_OF_THE_CALL = re.compile(
-    r"unsupported operand|not supported between|\bversion\b", re.IGNORECASE
+    r"unsupported operand|not supported between|\bversion\b|is invalid for input of size",
+    re.IGNORECASE,
 )
 _TYPE = r"(?:torch\.|k)?(?:b?f(?:p|loat)?(?:8|16|32)|half|u?int(?:8|32|64))"
 _MEET_IT = (
@@ -84,15 +88,16 @@ _COMPLAINTS = (
     (
         r"(?:per_partition|partition_size|output_size of gate).{0,80}not divisible",
         "input",
-        "Tensor parallelism most likely cuts this weight into parts that the kernel's blocks do "
-        "not divide. Use a smaller tensor-parallel size, or another back end.",
+        "The part of this weight that each GPU holds is no multiple of the kernel's block. If "
+        "tensor parallelism splits the weight, use a smaller tensor-parallel size. Otherwise "
+        "choose another back end.",
     ),
     (
         r"CompileTimeAssertionFailure",
         "input",
-        "A static_assert of this Triton kernel refuses the call's options. If a framework made the "
-        "call, it most likely does not fit this release of the kernels: upgrade both, or choose "
-        "another back end.",
+        "A static_assert of this Triton kernel refuses the call's options. Meet the condition that "
+        "the traceback shows. If a framework made the call, upgrade the framework and its kernel "
+        "library together, or choose another back end.",
     ),
     (
         r"<=? ?[\w.]*[st]mem_capacity",
@@ -195,11 +200,12 @@ def _last_check(text: str, gpu: GpuModel | None) -> Finding | None:
 def _for_other_chips(message: str, gpu: GpuModel) -> str | None:
     """Of several conditions, the chip is the one that no call can meet."""
     wanted = [int(number) for number in _A_CHIP.findall(message.partition("requires ")[2])]
-    if not wanted or min(wanted) < 90 or any(n // 10 == gpu.capability // 10 for n in wanted):
+    is_minimum = re.search(r"(?:>=?|least) ?sm", message, re.IGNORECASE)
+    if not wanted or is_minimum or any(n < 90 or n // 10 == gpu.capability // 10 for n in wanted):
         return None
     return (
-        f"The library most likely has no kernel for {gpu} on this path: among its conditions is "
-        f"{listed(map(Target, wanted), 'or')}. Upgrade it, or choose another back end."
+        f"The library most likely has no kernel for {gpu} on this path: the message asks for "
+        f"{listed(map(Target, wanted), 'or')}. Upgrade the library, or choose another back end."
     )
 
 

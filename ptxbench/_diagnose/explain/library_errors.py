@@ -58,8 +58,8 @@ _NO_ARCHITECTURE = re.compile(
 )
 # All of a kernel or a library is refused, and no feature is blamed.
 _NO_GPU = re.compile(
-    r"(?:unsupported (?:gpu|cuda device)"
-    r"|not (?:implemented|supported) (?:for|on) (?:this|your|the current) (?:gpu|device))\W*$"
+    r"(?:unsupported (?:gpu|cuda device)|(?:attention|kernel|gemm|matmul) is not "
+    r"(?:implemented|supported) (?:for|on) (?:this|your|the current) (?:gpu|device))\W*$"
 )
 # The instruction itself is refused, not some use of it.
 _INSTRUCTION = r"(?:tma|w?gmma|tcgen05|[a-z\d]+(?:\.[\w:]+)+|setmaxnreg|(?:ld|st)matrix)"

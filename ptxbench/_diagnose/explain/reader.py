@@ -13,6 +13,7 @@ from ..._base.errors import UsageError
 from ..._base.files import MIB
 from ..._base.listener import Listener
 from ..._base.text import encoding_of, plain, without_colour
+from .prefixes import without_prefixes
 from .unwrapping import unwrapped
 
 Log = str | os.PathLike[str] | IO[bytes] | IO[str]
@@ -25,6 +26,7 @@ MARGIN = 4096  # the most that a recogniser may look before or after the start o
 _ESCAPES = (r"\u001b", r"\x1b", r"\033", "^[", "\u241b")
 _PLAIN_SPELLINGS = {
     "\xa0": " ",
+    **dict.fromkeys("\u201c\u201d", '"'),
     **dict.fromkeys(("\u2018", "\u2019", r"\'", r"\u0027", "&#39;", "&#x27;", "&apos;"), "'"),
 }
 
@@ -83,7 +85,7 @@ def windows(log: Log, listener: Listener) -> Iterator[Window]:
 
 def _windows(file: IO[bytes] | IO[str], name: str, listener: Listener) -> Iterator[Window]:
     text, start, is_blank = "", 0, True
-    for piece in unwrapped(_cleaned(_decoded(file, name)), listener):
+    for piece in map(without_prefixes, unwrapped(_cleaned(_decoded(file, name)), listener)):
         is_blank = is_blank and not piece.strip()
         text += piece
         if len(text) > start + 2 * MARGIN:

@@ -31,7 +31,16 @@ _BUILDS_GPU_CODE = re.compile(
 # PyTorch's frames that only pass a call on.
 _PASSES_ON = re.compile(r"torch[/\\]+(?:_ops|nn[/\\]+modules|utils|autograd|_dynamo|_library)")
 _CUSTOM_OPERATOR = re.compile(r"torch[/\\]+_ops\.py")
-_EXCEPTION = re.compile(r"\b(?:\w+\.){0,8}[A-Z]\w{0,40}(?:Error|Exception): [^\n]{1,300}")
+_EXCEPTION = re.compile(
+    r"\b(?:\w+\.){0,8}[A-Z]\w{0,40}(?:Error|Exception): [^\n]{1,300}|\bAssertionError(?=\n|$)"
+)
+# How a launcher or an engine says that one of its processes has failed.
+_ONLY_REPORTS = re.compile(
+    r"Engine (?:core initialization failed|process failed)|EngineDeadError|WorkerProc init"
+    r"|Worker failed with error|Executor worker (?:returned|died)|ChildFailedError|RayTaskError"
+    r"|Process(?:Raised|Exited)Exception|scheduler is dead|Initialization failed\. Please see"
+    r"|Capture cuda graph failed|ActorDiedError|RuntimeError: cancelled"
+)
 _SOURCE_CODE = re.compile(
     r"(?:^|[\])]) +(?:assert|raise|if|elif|return|def|except|case|#) |^\s*(?:\$|\+|assert) "
     r"|^\s*\d+ \| |^(?:-+>)? +\d+  "  # numbered by a compiler or by IPython
@@ -104,5 +113,18 @@ def library_at(text: str, position: int) -> str | None:
 
 
 def last_exception(text: str) -> str | None:
-    found = _EXCEPTION.findall(text[-20 * _REACH :])
+    """The last that has a reason of its own."""
+    end = text[-20 * _REACH :].partition("Exception ignored in")[0]
+    found = [said for said in _EXCEPTION.findall(end) if not _ONLY_REPORTS.search(said)]
     return " ".join(found[-1].split()) if found else None
+
+
+def is_survived(message: re.Match[str]) -> bool:
+    """Did the program go on after this message, and fail with another?"""
+    text, name = message.string, message[0].partition(":")[0].rpartition(".")[2]
+    if "Exception ignored in" in text[max(0, message.start() - _REACH) : message.start()]:
+        return True
+    later = last_exception(text[message.end() :].partition("\n")[2])
+    # A caller may raise it again under another name.
+    is_wrapped = later and name.endswith("Error") and f": {name}" in later
+    return bool(later and not (message.re.search(later) or is_wrapped))

@@ -10,7 +10,7 @@ from ..._base.listener import Listener
 _WIDTHS = range(40, 301)
 _USUAL_WIDTHS = (72, 80, 100, 120, 132, 160)
 _OPEN_QUOTE = re.compile(r" '[^' ]*$")
-_EXCEPTION = re.compile(r"(?:Assertion|Runtime|Value|Import|NotImplemented)Error: ")
+_EXCEPTION = re.compile(r"[A-Z][A-Za-z]{1,30}Error: ")
 _SAMPLE = 1 << 16
 # An exception goes on in indented lines that are no frames or list, after a comma, or
 # in the middle of a sentence.

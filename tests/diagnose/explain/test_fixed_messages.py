@@ -289,10 +289,30 @@ def test_a_meaning_that_depends_on_the_chip(meaning, log):
         assert not any(finding.cause for finding in findings_in(log, arch))
 
 
-@pytest.mark.parametrize(("arch", "cause"), [("RTX 5090", "toolkit"), ("A100", None)])
-def test_a_vague_status_in_a_cuda_from_before_the_gpu(arch, cause):
-    log = "torch 2.4.0+cu121\nRuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED"
-    assert only_finding(log, arch).cause == cause
+@pytest.mark.parametrize(
+    "log",
+    [
+        "WARNING Skipping tactic: Failed to initialize cutlass TMA WS grouped gemm",
+        "vllm: 500 Error Internal Server Error",
+        "WARNING Cannot call Generator::current_seed during CUDA graph capture; running eagerly",
+        "libNVVM failed while compiling generated device IR.\nError: unsupported operation",
+    ],
+)
+def test_what_is_survived_or_vague_gets_no_cause_on_any_chip(log):
+    assert not any(finding.cause for finding in findings_in(log, "RTX 5090"))
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "RuntimeError: Engine core initialization failed. See root cause above.",
+        "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: train.py FAILED",
+        "Exception ignored in: <function close>\nAttributeError: no socket",
+    ],
+)
+def test_a_report_of_the_failure_does_not_hide_it(report):
+    log = f"ModuleNotFoundError: No module named 'flash_attn_2_cuda'\n{report}"
+    assert only_finding(log).cause == "library"
 
 
 @pytest.mark.parametrize("log", ["cudaSetDevice err: 802", "cudart init failure: 802"])

@@ -67,6 +67,9 @@ def test_a_check_of_the_inputs(log, subject):
         "NotImplementedError: No operator found for `memory_efficient_attention_forward`",
         "WARNING Skipping a cutlass tactic: RuntimeError: k must be a multiple of 16",
         "Using the SM90 attention kernel, which only supports head_dim 128\nServer is ready",
+        "Using FlashInfer attention backend, head_dim=128, expected speedup 1.4x",
+        "e.cu(7): error: invalid alignment value specified by attribute",
+        raised("vllm/fused_moe", "RuntimeError: shape '[2]' is invalid for input of size 3"),
         'boost/any.hpp(9): error: static assertion failed with "Shape mismatch"',
     ],
 )
@@ -92,7 +95,7 @@ def test_other_checks_get_no_cause(log):
         (raised("flashinfer", "ValueError: workspace_buffer too small"), "resources", "Enlarge"),
         (raised("flash_attn", "AssertionError", "assert n <= TMEM_CAPACITY"), "resources", "an SM"),
         ("Error in function 'run' at k.cuh:9: Missing TRTLLM-GEN kernel", "library", "no kernel"),
-        ("RuntimeError: It requires the fast path (sm100 + head_dim=128)", "library", "is sm_100"),
+        ("RuntimeError: It requires the fast path (sm100 + head_dim=128)", "library", "for sm_100"),
     ],
 )
 def test_an_error_that_is_no_demand(log, cause, says):
@@ -174,6 +177,16 @@ def test_a_condition_on_more_than_the_chip_is_no_requirement(condition):
 @pytest.mark.parametrize(("arch", "cause"), [("spark", "library"), ("T4", None)])
 def test_a_gpu_that_is_refused_for_no_stated_reason(arch, cause):
     assert only_finding("RuntimeError: Unsupported GPU", arch).cause == cause
+
+
+def test_a_feature_that_is_refused_is_no_missing_kernel():
+    log = "RuntimeError: Peer-to-peer access is not supported on this GPU."
+    assert only_finding(log, "RTX 5090").cause is None
+
+
+def test_a_minimum_among_other_conditions_is_no_other_chip():
+    log = raised("flash_attn", "ValueError: requires contiguous inputs and >= sm_90, got strides")
+    assert only_finding(log, "RTX 5090").cause != "library"
 
 
 def test_a_folder_of_cutlass_kernels_is_not_cutlass():

@@ -232,3 +232,28 @@ def test_any_log_gives_findings_or_a_clear_error(pieces, joint, cut, arch):
 def test_the_assemblers_message_with_other_quotes_gets_the_same_answer(message, cause, quote):
     finding = only_finding(message.replace("'", quote), "thor")
     assert (finding, finding.cause) == (only_finding(message, "thor"), cause)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "(EngineCore_DP0 pid=12) ERROR 10-12 10:00:01 [core.py:708] ",
+        "(WorkerDict pid=72, ip=10.0.0.1) [rank3]: ",
+        "2026-03-11T17:05:11.3753994Z ",
+        "server-1  | ",
+    ],
+)
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (
+            "Minimum and Maximum cuda capability supported by this version of PyTorch is\n"
+            "(8.0) - (12.0)",
+            "harmless",
+        ),
+        ("RuntimeError: Assertion error (csrc/mqa.hpp:2):\n  next_n == 1", "input"),
+    ],
+)
+def test_a_prefix_does_not_cut_a_message_apart(prefix, log, cause):
+    prefixed = "".join(f"{prefix}{line}\n" for line in log.split("\n"))
+    assert [finding.cause for finding in findings_in(prefixed, "spark")] == [cause]

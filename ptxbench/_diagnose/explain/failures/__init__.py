@@ -9,9 +9,8 @@ from dataclasses import replace
 from ...._facts.targets import GpuModel
 from ...._results.rows.explain import Finding
 from ..features import family_of, foreign_family
-from ..known_messages import Occurrence
 from ..log_facts import LogFacts
-from ..toolkit import DOCTOR, needs_cuda, too_old_for
+from ..toolkit import needs_cuda, too_old_for
 from ..tracebacks import frames_before, line_at, without_paths
 from ..wording import SIMULATE, sentences
 from .cublas import explain_not_supported
@@ -22,8 +21,6 @@ from .statuses import assertions_in, exceptions_in, statuses_in, xids_in
 _MOST_FAILURES = 8
 _REFUSALS = ("handle", "invalid-argument", "not-supported")
 _FAILED_LAUNCHES = ("invalid-argument", "cutlass-internal", "cutlass-too-large")
-# What fails in a CUDA release that is older than the GPU.
-_OF_AN_OLD_CUDA = ("cublas-", "cudnn-", "cufft", "nccl", "jit", "no-symbol", "no-variable")
 _NAMED_FOR = re.compile(r"(?<![a-z])sm_?(\d{2,3})[af]?(?![\da-z])", re.IGNORECASE)
 _ASSERTS = ("assert", "assertion")  # most often the caller's data is at fault
 _FIND_THE_LAUNCH = (
@@ -84,9 +81,6 @@ def explain_failures(
 
 def _finding(failure: ReportedFailure, facts: LogFacts, gpu: GpuModel | None) -> Finding:
     meaning = MEANINGS[failure.meaning]
-    is_open = not meaning.cause and failure.meaning.startswith(_OF_AN_OLD_CUDA)
-    if is_open and gpu and (old := _older_than_gpu(failure, facts, gpu)):
-        return old
     is_fault = meaning.cause == "kernel-fault" or meaning.finds_line
     advice = sentences(
         meaning.advice.format(text=failure.text),
@@ -113,17 +107,6 @@ def _finding(failure: ReportedFailure, facts: LogFacts, gpu: GpuModel | None) ->
     if failure.meaning in _FAILED_LAUNCHES and gpu:
         return _foreign_kernel(finding, line_at(facts.lines, failure.position), gpu) or finding
     return finding
-
-
-def _older_than_gpu(failure: ReportedFailure, facts: LogFacts, gpu: GpuModel) -> Finding | None:
-    if not (too_old := too_old_for(gpu, facts)):
-        return None
-    advice = (
-        f"Most likely the program's CUDA libraries are older than {gpu}. {too_old} Install a "
-        "build of the program for such a CUDA."
-    )
-    seen = Occurrence((), failure.message, failure.count)
-    return replace(seen.finding("toolkit", gpu, advice), command=DOCTOR)
 
 
 def _foreign_kernel(finding: Finding, line: str, gpu: GpuModel) -> Finding | None:

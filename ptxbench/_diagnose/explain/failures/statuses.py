@@ -3,7 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from ..tracebacks import is_near_gpu_code, is_source_code, last_exception, line_at, without_paths
+from ..tracebacks import (
+    is_near_gpu_code,
+    is_source_code,
+    is_survived,
+    is_warning,
+    line_at,
+    without_paths,
+)
 from .meanings import CODES, MEANINGS, CudaError, Meaning, ReportedFailure, Source
 
 _MOST_MATCHES = 200  # of one pattern: a fault is reported by every thread or process
@@ -73,8 +80,9 @@ def _fixed_messages_in(text: str) -> Iterator[ReportedFailure]:
 def _is_the_failure(meaning: Meaning, match: re.Match[str]) -> bool:
     if meaning.near_gpu_code and not is_near_gpu_code(match.string, match.start()):
         return False
-    later = meaning.survivable and last_exception(match.string[match.end() :].partition("\n")[2])
-    return not later or bool(match.re.search(later))
+    if meaning.not_as_warning and is_warning(line_at(match.string, match.start())):
+        return False
+    return not (meaning.survivable and is_survived(match))
 
 
 def xids_in(text: str) -> Iterator[ReportedFailure]:

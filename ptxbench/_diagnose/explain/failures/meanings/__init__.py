@@ -20,6 +20,7 @@ class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     near_gpu_code: bool = False  # other programs print those messages too
     only_on: tuple[int, ...] = ()  # the compute capabilities on which the messages mean this
     survivable: bool = False  # programs go on after them, so a later exception is another matter
+    not_as_warning: bool = False  # a library that tries several ways prints them as warnings
     outranks: tuple[str, ...] = ()  # entries that would misread the same failure
     symptom: bool = False  # it often follows from another failure, and is shown only without one
     own_message: bool = False  # a KnownMessage explains CUDA's usual words for it better
