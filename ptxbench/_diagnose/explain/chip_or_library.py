@@ -20,6 +20,7 @@ from .wording import MNEMONICS, sentences
 _NAME_IT = "Name it with --arch, or paste the output of nvidia-smi into the log."
 _ONLY_A_WARNING = "This is only a warning: if the program failed, the reason is elsewhere."
 _FIRST_BLACKWELL = min(GENERATIONS["blackwell"])
+_FLASHINFER_HAS_NO_TARGET = "FlashInfer requires GPUs with sm75 or higher"
 _KV_CACHE = re.compile(r"kv.?cache", re.IGNORECASE)
 _WEIGHTS = re.compile("quantization method", re.IGNORECASE)
 _WEIGHT_ONLY = ("mxf4nvf4", "mxf4", "mxf8f6f4", "f8f6f4", "i4")
@@ -189,11 +190,15 @@ def _requirement_met(
     # "sm_90 or later" and "Blackwell" often stand for one family's kernels.
     meant = {family_of(chip) for chip in error.wanted.first_chips}
     other = None if own in meant or "mma" in meant else min(filter(None, meant), default=None)
+    remedy = _upgrade(error.library)
     if error.theirs and error.theirs != gpu.capability:
         why = (
             f"It detected {Target(error.theirs)}: check CUDA_VISIBLE_DEVICES, and any setting that "
             "names an architecture, such as TORCH_CUDA_ARCH_LIST."
         )
+    elif gpu.capability // 10 == 12 and _FLASHINFER_HAS_NO_TARGET in error.message:
+        why = "It leaves this GPU out if it finds a CUDA before 12.9, which is the usual reason."
+        remedy = "Point CUDA_HOME at CUDA 12.9 or later, or choose another back end."
     elif other and own:
         why = (
             f"The check is most likely narrower than its message: if the kernels use "
@@ -210,7 +215,7 @@ def _requirement_met(
         f"{whose} own check or its detection of the GPU is wrong.",
         why,
         too_old_for(gpu, facts),
-        _upgrade(error.library),
+        remedy,
     )
     return replace(finding, cause="library", advice=advice)
 

@@ -34,6 +34,8 @@ _GUARDED = {
     "MXF4NVF4": "mma.kind::mxf4nvf4",
 }
 _MACRO = "|".join(word for word in _GUARDED if word.isupper())
+_TORCH_WARNS = phrase("is not compatible with the current PyTorch installation")
+_TORCH_REPORTS = re.compile(r"TORCH_USE_CUDA_DSA|torch\.AcceleratorError|CUDA_LAUNCH_BLOCKING=1")
 _LIBRARY_FAILED = re.compile(r"CU(?:DNN|BLAS)_STATUS_(?!SUCCESS|ALLOC)")
 
 
@@ -50,9 +52,17 @@ def _with_untried_flags(finding: Finding, facts: LogFacts, gpu: GpuModel | None)
 
 
 def _how_to_get_a_build(seen: Occurrence, facts: LogFacts, gpu: GpuModel) -> str:
-    if "torch" in seen.message.lower() and (needed := first_cuda(Target(gpu.target.number))):
-        return f"Install a build of PyTorch for this GPU, with CUDA {dotted(needed)} or later."
+    for_torch = first_cuda(Target(gpu.target.number))
+    if for_torch and ("torch" in seen.message.lower() or _TORCH_WARNS.search(facts.lines)):
+        return f"Install a build of PyTorch for this GPU, with CUDA {dotted(for_torch)} or later."
     needed = first_cuda(gpu.target)
+    if for_torch and not facts.built and _TORCH_REPORTS.search(facts.lines):
+        return (
+            "For PyTorch, torch.cuda.get_arch_list() shows that. If it lacks this GPU's "
+            f"generation, install a PyTorch for CUDA {dotted(for_torch)} or later. Otherwise the "
+            f"kernel is an extension's: build that for {gpu.target}, if its project serves this "
+            "GPU."
+        )
     return sentences(
         f"Add {gpu.target} to the build, or install one that has it.",
         f"That takes CUDA {dotted(needed)} or later." if needed else None,
@@ -302,7 +312,7 @@ MESSAGES = (
             phrase("No kernel image is available"),
             phrase("NoKernelImageForDevice"),
             phrase("CUDA_ERROR_NO_BINARY_FOR_GPU"),
-            phrase("is not compatible with the current PyTorch installation"),
+            _TORCH_WARNS,
             phrase("capability supported by this version of PyTorch is"),
             phrase("PyTorch no longer supports this GPU"),
             phrase(r"torch==\S{1,40} does not include kernels for this GPU"),

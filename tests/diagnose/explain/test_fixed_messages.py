@@ -57,6 +57,7 @@ NEEDS_DRIVER = "CUDA error: API call is not supported in the installed CUDA driv
         ("no-mmq-tile", "mmq_x_best=0\nmmq.cuh:4135: fatal error"),
         ("mixed-tensorrt", "Internal Error (Assertion validateCaskKLibSize(buffer.size) failed.)"),
         ("flashinfer-download", "AssertionError: BatchedGemmEnums.h not found"),
+        ("no-extension", "ModuleNotFoundError: No module named 'mmcv._ext'"),
         ("no-pinned-memory", "RuntimeError: UVA is not available"),
         ("other-architecture", "Rebuild this file with -gpu=cc120 to use NVIDIA Tesla GPU 0"),
         ("other-interface", "AttributeError: 'CompiledKernel' object has no attribute 'shared'"),

@@ -192,3 +192,9 @@ def test_a_minimum_among_other_conditions_is_no_other_chip():
 def test_a_folder_of_cutlass_kernels_is_not_cutlass():
     log = "RuntimeError: /src/csrc/w8a8/cutlass/c3x/helper.hpp:34, Int8 not supported on SM120."
     assert "Upgrade the library" in only_finding(log).advice
+
+
+@pytest.mark.parametrize(("arch", "says"), [("RTX 5090", "CUDA 12.9"), ("H100", "Upgrade")])
+def test_flashinfers_minimum_hides_an_old_nvcc_on_one_generation(arch, says):
+    log = "RuntimeError: FlashInfer requires GPUs with sm75 or higher"
+    assert says in only_finding(log, arch).advice

@@ -88,3 +88,16 @@ def test_cutlass_aborts(log, arch, cause, says):
 def test_ptx_assembled_for_another_chip(written):
     log = ptxas().assemble(ptxas().compile("", written).ptx, Target(120)).log
     assert only_finding(log).cause == "wrong-binary"
+
+
+@pytest.mark.parametrize(
+    ("after", "says"),
+    [
+        ("Compile with `TORCH_USE_CUDA_DSA` to enable assertions.", "install a PyTorch for"),
+        ("It is not compatible with the current PyTorch installation.", "build of PyTorch"),
+        ("", "Add sm_120a to the build"),
+    ],
+)
+def test_no_kernel_image_names_pytorch_where_the_log_does(after, says):
+    log = f"CUDA error: no kernel image is available for execution on the device\n{after}"
+    assert says in only_finding(log, "RTX 5090").advice
