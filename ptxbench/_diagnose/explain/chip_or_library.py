@@ -225,7 +225,7 @@ def _by_architecture(
 ) -> Finding:
     """The message names no data type and no instruction."""
     # An older GPU may as well lack something that the message does not name.
-    is_too_new = error.refuses_gpu and gpu.capability >= _FIRST_BLACKWELL
+    is_too_new = error.refuses_whole_gpu and gpu.capability >= _FIRST_BLACKWELL
     if not (error.names_architecture or is_too_new):
         advice = (
             f"I cannot tell whether {gpu} lacks something or {error.library or 'the library'} "

@@ -11,6 +11,7 @@ from .tracebacks import (
     ENGINES,
     KERNEL_LANGUAGES,
     KERNEL_LIBRARIES,
+    LAST_CHARACTERS,
     frames_before,
     innermost_frame,
     is_source_code,
@@ -164,7 +165,6 @@ _STATIC_ASSERTION = re.compile(
     r"(?:cutlass|cute|deep_gemm|flashinfer|[Kk]ittens)[/\\][^\s(]{1,200}\(\d+\): error: "
     r'(static assertion failed with "[^\n]{1,300})'
 )
-_LAST_CHARACTERS = 200_000
 
 
 def explain_kernel_check(text: str, gpu: GpuModel | None) -> Finding | None:
@@ -184,7 +184,7 @@ def _static_assertion(text: str, gpu: GpuModel | None) -> Finding | None:
 
 
 def _last_check(text: str, gpu: GpuModel | None) -> Finding | None:
-    for message in reversed(list(_checks_in(text[-_LAST_CHARACTERS:]))):
+    for message in reversed(list(_checks_in(text[-LAST_CHARACTERS:]))):
         seen, words = Occurrence((), message[:300], 1), without_paths(message)
         for complaint, cause, advice in _COMPLAINTS:
             if re.search(complaint, words, re.IGNORECASE):

@@ -120,7 +120,7 @@ class LibraryError:
     cuda_found: Version | None = None  # the release that it says the user has
     has_other_reasons: bool = False  # another back end was rejected, and not for the GPU
     unbuilt: str | None = None  # a back end that would serve, had it been built
-    refuses_gpu: bool = False  # as a whole
+    refuses_whole_gpu: bool = False  # and blames no feature
     count: int = 1
 
 
@@ -241,7 +241,7 @@ def _read(line: str, text: str, position: int) -> LibraryError | None:
         cuda=cuda,
         cuda_found=version_key(found[1]) if (found := _CUDA_FOUND.search(lower)) else None,
         names_architecture=bool(theirs or wanted or refuses_architecture or is_left_out),
-        refuses_gpu=bool(_NO_GPU.search(lower)),
+        refuses_whole_gpu=bool(_NO_GPU.search(lower)),
     )
 
 

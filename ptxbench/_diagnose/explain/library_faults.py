@@ -1,6 +1,7 @@
 """A library of kernels that fails in its own code, with a message that is meant for nobody."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
@@ -13,6 +14,7 @@ from .tracebacks import (
     ENGINES,
     KERNEL_LANGUAGES,
     KERNEL_LIBRARIES,
+    LAST_CHARACTERS,
     frames_before,
     is_survived,
     is_warning,
@@ -25,6 +27,7 @@ _LIBRARY = re.compile(
     rf"-packages[/\\]+({KERNEL_LIBRARIES}|{ENGINES})[/\\]"
     rf"|[/\\](?!\w+-)({KERNEL_LIBRARIES}|{ENGINES})[/\\]+\w+[/\\]"
 )
+_ENGINE = re.compile(ENGINES)
 _ONLY_COMPILES = re.compile(rf"[/\\](?:{KERNEL_LANGUAGES}|torch|tvm_ffi|nvidia_cutlass_dsl)[/\\]")
 # Each compiler's name, its package, and how it says that it cannot compile a kernel.
 _COMPILERS = (
@@ -56,19 +59,17 @@ _IN_SHIPPED_SOURCE = re.compile(
 _FRAME = re.compile(r'File "([^"\n]{1,400})"|^(\S{1,400}\.py)(?::\d+)?$', re.MULTILINE)
 _TRACEBACK_CHARACTERS = 12_000
 _MOST_REPEATS = 20
-_LAST_CHARACTERS = 200_000
 
 
 def explain_library_fault(facts: LogFacts, gpu: GpuModel | None) -> Finding | None:
-    end = facts.lines[-_LAST_CHARACTERS:]
+    end = facts.lines[-LAST_CHARACTERS:]
     return _uncompilable_kernel(end, gpu) or _shipped_source(facts, gpu) or _slip(end, gpu)
 
 
 def _uncompilable_kernel(text: str, gpu: GpuModel | None) -> Finding | None:
     for compiler, package, pattern in _COMPILERS:
-        failed = _fatal(pattern, text)
-        if failed and (libraries := _innermost_libraries(text, failed.start())):
-            library = _whose_kernel(libraries)
+        failed, library = _fatal(pattern, text)
+        if failed and library:
             advice = (
                 f"{compiler} cannot compile this kernel of {library}. The kernel may not handle "
                 f"this call on this GPU, or be written for another release of {package}. Upgrade "
@@ -95,18 +96,17 @@ def _shipped_source(facts: LogFacts, gpu: GpuModel | None) -> Finding | None:
 
 def _slip(text: str, gpu: GpuModel | None) -> Finding | None:
     """An exception that no caller is meant to see."""
-    slip = _fatal(_SLIP, text)
+    slip, library = _fatal(_SLIP, text)
     if not slip:
         return None
     owner, missing = slip["owner"] or "", slip[slip.lastgroup or 0]
     if _THE_CALLERS.fullmatch(owner) or _OF_A_TENSOR.fullmatch(missing):
         return None
-    libraries = _innermost_libraries(text, slip.start())
-    library = _whose_kernel(libraries) if libraries else "the library"
-    is_in_kernels = libraries and not re.fullmatch(ENGINES, library)
-    is_users = 'File "' in frames_before(text, slip.start()) and not libraries
+    is_in_kernels = library and not _ENGINE.fullmatch(library)
+    is_users = not library and 'File "' in frames_before(text, slip.start())
     if not (is_in_kernels or (_OF_AN_ARCHITECTURE.search(owner) and not is_users)):
         return None
+    library = library or "the library"
     advice = (
         f"It is most likely a bug of {library}: its own code uses `{missing}`, which is not there. "
         f"This release may not handle {gpu or 'this GPU'} on this path, or a package that it needs "
@@ -116,29 +116,34 @@ def _slip(text: str, gpu: GpuModel | None) -> Finding | None:
     return Occurrence((), slip[0], 1).finding("library", gpu, advice)
 
 
-def _fatal(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    """The last of these exceptions that has frames, if the program did not survive it."""
+def _fatal(pattern: re.Pattern[str], text: str) -> tuple[re.Match[str] | None, str | None]:
+    """The last of these exceptions, with its library, if the program did not survive it.
+
+    One with a library's frames comes first: an engine repeats it later without them.
+    """
     raised = list(pattern.finditer(text))[-_MOST_REPEATS:]
-    own = [match for match in raised if _innermost_libraries(text, match.start())] or raised
-    if not own or is_warning(line_at(text, own[-1].start())) or is_survived(own[-1]):
-        return None
-    return own[-1]
+    if not raised:
+        return None, None
+    owned = ((match, _whose_kernel(text, match.start())) for match in reversed(raised))
+    last, library = next((pair for pair in owned if pair[1]), (raised[-1], None))
+    if is_warning(line_at(text, last.start())) or is_survived(last):
+        return None, None
+    return last, library
 
 
-def _innermost_libraries(text: str, position: int) -> list[str]:
+def _whose_kernel(text: str, position: int) -> str | None:
+    """A library of kernels answers for the helpers that it calls."""
+    libraries = list(_innermost_libraries(text, position))
+    of_kernels = list(takewhile(lambda name: not _ENGINE.fullmatch(name), libraries))
+    return of_kernels[-1] if of_kernels else next(iter(libraries), None)
+
+
+def _innermost_libraries(text: str, position: int) -> Iterator[str]:
     """From the inside out, up to a frame of other code. A compiler's frames are skipped."""
     before = text[max(0, position - _TRACEBACK_CHARACTERS) : position]
-    frames = _FRAME.findall(before.rpartition("Traceback (most recent")[2])
-    paths = [f"/{''.join(frame)}" for frame in reversed(frames)]
-    names = (
-        "".join(found[-1]) if (found := _LIBRARY.findall(path)) else ""
-        for path in paths
-        if _LIBRARY.search(path) or not _ONLY_COMPILES.search(path)
-    )
-    return list(takewhile(bool, names))
-
-
-def _whose_kernel(libraries: list[str]) -> str:
-    """A library of kernels answers for the helpers that it calls."""
-    of_kernels = list(takewhile(lambda name: not re.fullmatch(ENGINES, name), libraries))
-    return of_kernels[-1] if of_kernels else libraries[0]
+    for frame in reversed(_FRAME.findall(before.rpartition("Traceback (most recent")[2])):
+        path = f"/{''.join(frame)}"
+        if found := _LIBRARY.findall(path):
+            yield "".join(found[-1])
+        elif not _ONLY_COMPILES.search(path):
+            return

@@ -9,9 +9,9 @@ from ..._facts.targets import GpuModel, Target, build_flags
 from ..._results.rows.explain import Finding
 from ..._results.rows.probe import Fix
 from ..._toolchain.compilers import ptxas
-from ..._toolchain.trials import lowest_ptx_version, try_instructions
+from ..._toolchain.trials import lowest_ptx_version
 from .candidates import records_with
-from .features import mnemonic_of
+from .features import Feature, mnemonic_of
 from .known_messages import Occurrence
 from .log_facts import LogFacts
 from .ptxas_errors import About, PtxLine
@@ -74,8 +74,7 @@ def _too_old(lines: Sequence[PtxLine], facts: LogFacts, gpu: GpuModel | None) ->
 def _about_fp8_emulation(subject: str, gpu: GpuModel | None) -> str | None:
     if not (subject.startswith("mma with FP8") and gpu and gpu.target in ptxas().targets):
         return None
-    (trial,) = try_instructions(ptxas(), parse_pasted(_FP8_MMA), [gpu.target])[gpu.target]
-    if trial.verdict != "emulated":
+    if Feature(subject, tuple(parse_pasted(_FP8_MMA))).trial_on(gpu.target).verdict != "emulated":
         return None
     return f"{gpu} then emulates it with FP16: its FP8 rate needs {mnemonic_of(gpu)}."
 

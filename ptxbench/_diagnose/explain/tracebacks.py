@@ -50,6 +50,7 @@ _SOURCE_CODE = re.compile(
 )
 _WARNING = re.compile(r"\b(?:WARNING|WARN|INFO|DEBUG)\b|[Ww]arning:")
 _REACH = 2000  # characters: a few frames
+LAST_CHARACTERS = 200_000  # the end of a log, which holds the error that stopped the program
 
 
 def is_source_code(line: str) -> bool:

@@ -55,7 +55,6 @@ def _how_to_get_a_build(seen: Occurrence, facts: LogFacts, gpu: GpuModel) -> str
     for_torch = first_cuda(Target(gpu.target.number))
     if for_torch and ("torch" in seen.message.lower() or _TORCH_WARNS.search(facts.lines)):
         return f"Install a build of PyTorch for this GPU, with CUDA {dotted(for_torch)} or later."
-    needed = first_cuda(gpu.target)
     if for_torch and not facts.built and _TORCH_REPORTS.search(facts.lines):
         return (
             "For PyTorch, torch.cuda.get_arch_list() shows that. If it lacks this GPU's "
@@ -63,6 +62,7 @@ def _how_to_get_a_build(seen: Occurrence, facts: LogFacts, gpu: GpuModel) -> str
             f"kernel is an extension's: build that for {gpu.target}, if its project serves this "
             "GPU."
         )
+    needed = first_cuda(gpu.target)
     return sentences(
         f"Add {gpu.target} to the build, or install one that has it.",
         f"That takes CUDA {dotted(needed)} or later." if needed else None,
