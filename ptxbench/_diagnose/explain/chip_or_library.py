@@ -197,7 +197,7 @@ def _requirement_met(
             "names an architecture, such as TORCH_CUDA_ARCH_LIST."
         )
     elif gpu.capability // 10 == 12 and _FLASHINFER_HAS_NO_TARGET in error.message:
-        why = "It leaves this GPU out if it finds a CUDA before 12.9, which is the usual reason."
+        why = "The usual reason is a CUDA before 12.9, with which FlashInfer leaves this GPU out."
         remedy = "Point CUDA_HOME at CUDA 12.9 or later, or choose another back end."
     elif other and own:
         why = (

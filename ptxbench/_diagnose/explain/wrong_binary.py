@@ -57,7 +57,7 @@ def _how_to_get_a_build(seen: Occurrence, facts: LogFacts, gpu: GpuModel) -> str
         return f"Install a build of PyTorch for this GPU, with CUDA {dotted(for_torch)} or later."
     if for_torch and not facts.built and _TORCH_REPORTS.search(facts.lines):
         return (
-            "For PyTorch, torch.cuda.get_arch_list() shows that. If it lacks this GPU's "
+            "torch.cuda.get_arch_list() lists PyTorch's targets. If none is of this GPU's "
             f"generation, install a PyTorch for CUDA {dotted(for_torch)} or later. Otherwise the "
             f"kernel is an extension's: build that for {gpu.target}, if its project serves this "
             "GPU."
